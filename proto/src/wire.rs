@@ -1,0 +1,129 @@
+//! Protobuf's wire format, read in place.
+
+pub(crate) const VARINT: u32 = 0;
+pub(crate) const FIXED64: u32 = 1;
+pub(crate) const BYTES: u32 = 2;
+const GROUP_START: u32 = 3;
+const GROUP_END: u32 = 4;
+const FIXED32: u32 = 5;
+
+/// Decoders stop at 100 levels, and an unknown group may sit under three levels of messages.
+const MAX_GROUP_DEPTH: u32 = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Malformed {
+    #[error("it ends in the middle of a field")]
+    Truncated,
+    #[error("a varint is longer than 64 bits")]
+    Varint,
+    #[error("a field has an invalid number or the wrong wire type")]
+    Tag,
+    #[error("a string is not UTF-8")]
+    Utf8,
+    #[error("groups are nested more than {MAX_GROUP_DEPTH} deep")]
+    Nesting,
+    #[error("its Schema Registry frame is broken")]
+    Frame,
+}
+
+pub(crate) const fn tag(field: u32, wire_type: u32) -> u32 {
+    field << 3 | wire_type
+}
+
+pub(crate) fn unzigzag(value: u64) -> i64 {
+    (value >> 1) as i64 ^ -((value & 1) as i64)
+}
+
+pub(crate) struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    pub fn rest(&self) -> &'a [u8] {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn next_tag(&mut self) -> Result<Option<u32>, Malformed> {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        u32::try_from(self.varint()?).map(Some).map_err(|_| Malformed::Tag)
+    }
+
+    #[inline(always)]
+    pub fn varint(&mut self) -> Result<u64, Malformed> {
+        match *self.0 {
+            [byte @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                Ok(byte.into())
+            }
+            [] => Err(Malformed::Truncated),
+            _ => {
+                let (value, rest) = long_varint(self.0)?;
+                self.0 = rest;
+                Ok(value)
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn fixed64(&mut self) -> Result<u64, Malformed> {
+        let (bytes, rest) = self.0.split_first_chunk().ok_or(Malformed::Truncated)?;
+        self.0 = rest;
+        Ok(u64::from_le_bytes(*bytes))
+    }
+
+    #[inline(always)]
+    pub fn bytes(&mut self) -> Result<&'a [u8], Malformed> {
+        let length = self.varint()?;
+        self.take(usize::try_from(length).map_err(|_| Malformed::Truncated)?)
+    }
+
+    #[inline(always)]
+    fn take(&mut self, length: usize) -> Result<&'a [u8], Malformed> {
+        self.0.split_off(..length).ok_or(Malformed::Truncated)
+    }
+
+    /// Skips a field that no arm matched. A known field gets here only with the wrong wire type,
+    /// which decoders disagree on, so it is refused.
+    #[cold]
+    pub fn skip_unknown(&mut self, tag: u32, last_known_field: u32) -> Result<(), Malformed> {
+        if tag >> 3 <= last_known_field {
+            return Err(Malformed::Tag);
+        }
+        self.skip(tag, MAX_GROUP_DEPTH)
+    }
+
+    fn skip(&mut self, opening: u32, depth_left: u32) -> Result<(), Malformed> {
+        let field = opening >> 3;
+        match opening & 7 {
+            _ if field == 0 => Err(Malformed::Tag),
+            VARINT => self.varint().map(drop),
+            FIXED64 => self.take(8).map(drop),
+            BYTES => self.bytes().map(drop),
+            FIXED32 => self.take(4).map(drop),
+            GROUP_START => {
+                let depth_left = depth_left.checked_sub(1).ok_or(Malformed::Nesting)?;
+                loop {
+                    match self.next_tag()?.ok_or(Malformed::Truncated)? {
+                        inner if inner == tag(field, GROUP_END) => return Ok(()),
+                        inner => self.skip(inner, depth_left)?,
+                    }
+                }
+            }
+            _ => Err(Malformed::Tag),
+        }
+    }
+}
+
+fn long_varint(mut bytes: &[u8]) -> Result<(u64, &[u8]), Malformed> {
+    let cut_short = bytes.len() < 10;
+    match prost::encoding::decode_varint(&mut bytes) {
+        Ok(value) => Ok((value, bytes)),
+        Err(_) if cut_short => Err(Malformed::Truncated),
+        Err(_) => Err(Malformed::Varint),
+    }
+}

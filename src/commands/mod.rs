@@ -1,0 +1,36 @@
+//! The command line: a file for each command, with its `Args` and its `run`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::config::Config;
+use crate::{exit, logging};
+
+/// Orders system provenance events and gives every object one lasting identity.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// A TOML config. Any key can also be set from the environment, as PROVSTREAM_KAFKA__BROKERS
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::init();
+    exit::report(run(cli))
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    let _config = Config::load(cli.config.as_deref())?;
+    match cli.command {
+        None => Ok(()),
+    }
+}

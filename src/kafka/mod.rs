@@ -1,0 +1,4 @@
+//! Everything that talks to Kafka through librdkafka.
+
+pub mod client;
+pub mod topics;

@@ -1,0 +1,9 @@
+//! The commands and services of the `provstream` binary.
+
+pub mod commands;
+pub mod config;
+pub mod exit;
+pub mod kafka;
+pub mod logging;
+pub mod stdout;
+pub mod terminal;
