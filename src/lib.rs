@@ -7,3 +7,4 @@ pub mod kafka;
 pub mod logging;
 pub mod stdout;
 pub mod terminal;
+pub mod web;
