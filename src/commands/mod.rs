@@ -24,12 +24,12 @@ enum Command {}
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    logging::init();
     exit::report(run(cli))
 }
 
 fn run(cli: Cli) -> anyhow::Result<()> {
-    let _config = Config::load(cli.config.as_deref())?;
+    let config = Config::load(cli.config.as_deref())?;
+    let _logging = logging::init(config.log.format);
     match cli.command {
         None => Ok(()),
     }

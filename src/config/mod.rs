@@ -1,6 +1,7 @@
 //! The config: a TOML file with the environment laid over it.
 
 mod kafka;
+mod log;
 
 use std::path::Path;
 
@@ -8,12 +9,14 @@ use config::{Environment, File, FileFormat};
 use serde::Deserialize;
 
 pub use self::kafka::{KafkaConfig, Security};
+pub use self::log::{LogConfig, LogFormat};
 use crate::exit::Misuse;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub kafka: KafkaConfig,
+    pub log: LogConfig,
     pub processor: provstream_actors::Settings,
 }
 
