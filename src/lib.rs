@@ -1,10 +1,13 @@
 //! The commands and services of the `provstream` binary.
 
+pub mod cluster;
 pub mod commands;
 pub mod config;
 pub mod exit;
 pub mod kafka;
 pub mod logging;
+pub mod secret;
 pub mod stdout;
 pub mod terminal;
+pub mod text_file;
 pub mod web;

@@ -1,5 +1,8 @@
 //! The command line: a file for each command, with its `Args` and its `run`.
 
+mod init;
+mod secret;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -16,11 +19,14 @@ struct Cli {
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Command,
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Init(init::Args),
+    Secret(secret::Args),
+}
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -28,9 +34,13 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<()> {
-    let config = Config::load(cli.config.as_deref())?;
+    let config = match cli.command {
+        Command::Secret(_) => Config::load_wrapped(cli.config.as_deref())?,
+        _ => Config::load(cli.config.as_deref())?,
+    };
     let _logging = logging::init(config.log.format);
     match cli.command {
-        None => Ok(()),
+        Command::Init(args) => init::run(args, &config),
+        Command::Secret(args) => secret::run(args, &config),
     }
 }

@@ -9,7 +9,7 @@ pub struct LogConfig {
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(variant_identifier, rename_all = "snake_case")]
 pub enum LogFormat {
     #[default]
     Text,

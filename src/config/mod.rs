@@ -1,15 +1,20 @@
 //! The config: a TOML file with the environment laid over it.
 
+mod client;
+mod entries;
 mod kafka;
 mod log;
+mod processor;
+mod secret;
 
 use std::path::Path;
 
-use config::{Environment, File, FileFormat};
 use serde::Deserialize;
 
+use self::entries::Entries;
 pub use self::kafka::{KafkaConfig, Security};
 pub use self::log::{LogConfig, LogFormat};
+pub use self::secret::SecretConfig;
 use crate::exit::Misuse;
 
 #[derive(Debug, Default, Deserialize)]
@@ -18,18 +23,48 @@ pub struct Config {
     pub kafka: KafkaConfig,
     pub log: LogConfig,
     pub processor: provstream_actors::Settings,
+    pub secret: SecretConfig,
 }
 
 impl Config {
+    /// With its secrets unwrapped.
     pub fn load(path: Option<&Path>) -> Result<Self, Misuse> {
-        let file = path.map(|path| File::from(path).format(FileFormat::Toml));
-        config::Config::builder()
-            .add_source(Vec::from_iter(file))
-            .add_source(
-                Environment::with_prefix("PROVSTREAM").prefix_separator("_").separator("__"),
-            )
-            .build()
-            .and_then(config::Config::try_deserialize)
-            .map_err(|error| Misuse(format!("config: {error}")))
+        Self::unwrapped(Entries::read(path, std::env::vars_os())?)
+    }
+
+    /// Another role's file, which this process's environment is not meant for.
+    pub fn load_file_alone(path: &Path) -> Result<Self, Misuse> {
+        Self::unwrapped(Entries::read(Some(path), [])?)
+    }
+
+    /// Leaves protected values as they are, so that one whose key is lost can be replaced.
+    pub fn load_wrapped(path: Option<&Path>) -> Result<Self, Misuse> {
+        Self::checked(&Entries::read(path, std::env::vars_os())?)
+    }
+
+    fn unwrapped(mut entries: Entries) -> Result<Self, Misuse> {
+        let mut secret = Self::checked(&entries)?.secret;
+        secret.unwrap_all(&mut entries)?;
+        Ok(Self { secret, ..entries.deserialize()? })
+    }
+
+    fn checked(entries: &Entries) -> Result<Self, Misuse> {
+        let config: Self = entries.deserialize()?;
+        let mut faults = config.kafka.faults();
+        faults.extend(client::faults(&config.kafka.client));
+        faults.extend(processor::faults(&config.processor, &config.kafka));
+        refuse(faults).map(|()| config)
     }
 }
+
+/// Reports all faults at once.
+fn refuse(faults: Vec<String>) -> Result<(), Misuse> {
+    match &faults[..] {
+        [] => Ok(()),
+        [fault] => Err(Misuse(format!("config: {fault}"))),
+        _ => Err(Misuse(format!("config:\n  {}", faults.join("\n  ")))),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,81 @@
+//! A client for questions about the cluster, under any role. Every call blocks, for a bounded
+//! time, and fails with a message that names the fix.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::producer::BaseProducer;
+
+use super::client::client_config;
+use super::native::{Answer, Failure, Requests};
+use super::watch::Watch;
+use super::{certificate, explain};
+use crate::config::KafkaConfig;
+
+/// The longest wait for a broker that is silent.
+pub const TIMEOUT: Duration = Duration::from_secs(15);
+/// The wait when every broker turns the connection down.
+const TIMEOUT_WHEN_DOWN: Duration = Duration::from_secs(2);
+
+pub struct Admin {
+    kafka: KafkaConfig,
+    client: BaseProducer<Watch>,
+    watch: Watch,
+}
+
+impl Admin {
+    /// Connects with its first request.
+    pub fn new(kafka: &KafkaConfig) -> anyhow::Result<Self> {
+        kafka.require_login()?;
+        let watch = Watch::silent(kafka);
+        let mut config = client_config(kafka, &[("reconnect.backoff.max.ms", "1000")]);
+        // A broker that hangs up is reported at this level, and only in the log.
+        if !matches!(config.log_level, RDKafkaLogLevel::Debug) {
+            config.set_log_level(RDKafkaLogLevel::Info);
+        }
+        let client = config
+            .create_with_context(watch.clone())
+            .map_err(|error| explain::error(kafka, "connect", &error))?;
+        Ok(Self { kafka: kafka.clone(), client, watch })
+    }
+
+    pub fn kafka(&self) -> &KafkaConfig {
+        &self.kafka
+    }
+
+    /// `doing` completes "cannot …" in the error.
+    pub fn ask<T>(
+        &self,
+        doing: &str,
+        request: impl FnOnce(&Requests) -> Answer<T>,
+    ) -> anyhow::Result<T> {
+        self.listen();
+        self.watch.forget_brokers_down();
+        let started = Instant::now();
+        let hopeless = || {
+            self.listen();
+            let down = self.watch.outage().all_brokers_down;
+            self.watch.check().is_err() || (down && started.elapsed() > TIMEOUT_WHEN_DOWN)
+        };
+        request(&Requests { client: &self.client, timeout: TIMEOUT, hopeless: &hopeless })
+            .map_err(|failure| self.explain(doing, &failure))
+    }
+
+    pub fn explain(&self, doing: &str, failure: &Failure) -> anyhow::Error {
+        if !explain::is_outage(failure.code) {
+            return explain::code(&self.kafka, doing, failure.code, &failure.reason);
+        }
+        if let Err(refused) = self.watch.check() {
+            let broker = self.watch.untrusted_broker();
+            let exact = broker.and_then(|broker| certificate::distrust(&self.kafka, &broker));
+            return exact.unwrap_or(refused).into();
+        }
+        let silence = || format!("no answer in {} s", TIMEOUT.as_secs());
+        explain::away(&self.kafka, &self.watch.outage().last_report.unwrap_or_else(silence)).into()
+    }
+
+    /// Hands librdkafka's reports to the watch. A poll without a timeout takes only one.
+    fn listen(&self) {
+        self.client.poll(Duration::from_millis(1));
+    }
+}

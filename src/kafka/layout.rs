@@ -1,0 +1,179 @@
+//! The topics as they are on the cluster, and what the processor's guarantees need of them.
+
+use std::time::Duration;
+
+use rdkafka::error::RDKafkaErrorCode;
+use uuid::Uuid;
+
+use super::admin::Admin;
+use super::explain::RUN_INIT;
+use super::native::{TopicDescription, TopicSettings};
+use super::topics::Topics;
+use crate::config::KafkaConfig;
+
+/// The smallest `max.message.bytes` that fits the largest event with its identifiers.
+pub const MESSAGE_BYTES_NEEDED: usize = 1_000_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub partitions: i32,
+    pub raw_topic_id: Uuid,
+    /// `None` keeps events for ever.
+    pub raw_retention: Option<Duration>,
+    /// How long the changelog keeps a tombstone.
+    pub delete_retention: Duration,
+    /// The smallest `max.message.bytes` of the topics that the processor writes.
+    pub max_message_bytes: usize,
+}
+
+/// Every fault found, each with its cure. Unlike an outage, it will not pass by itself.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.join("\n"))]
+pub struct WrongLayout(pub Vec<String>);
+
+/// Fails with [`WrongLayout`], or with `Refused` or `Away` from [`super::explain`].
+pub fn check(kafka: &KafkaConfig) -> anyhow::Result<Layout> {
+    check_with(&Admin::new(kafka)?)
+}
+
+/// As [`check`], on a client that is kept: five small requests.
+pub fn check_with(admin: &Admin) -> anyhow::Result<Layout> {
+    Ok(Survey::take(admin)?.layout(admin.kafka())?)
+}
+
+pub struct Topic {
+    pub name: String,
+    pub description: TopicDescription,
+    pub settings: TopicSettings,
+}
+
+impl Topic {
+    pub fn setting(&self, key: &str) -> &str {
+        self.settings.get(key).map_or("", String::as_str)
+    }
+
+    /// `None` for Kafka's -1, which means "no limit".
+    pub fn limit(&self, key: &str) -> Option<u64> {
+        self.setting(key).parse().ok()
+    }
+
+    pub fn command_to_set(&self, kafka: &KafkaConfig, key: &str, value: &str) -> String {
+        let tool = kafka_tool(kafka, "configs");
+        format!("{tool} --alter --topic {} --add-config {key}={value}", self.name)
+    }
+}
+
+/// The start of a command line for one of Kafka's own tools.
+pub fn kafka_tool(kafka: &KafkaConfig, tool: &str) -> String {
+    let brokers = &kafka.brokers;
+    format!("kafka-{tool}.sh --bootstrap-server {brokers} --command-config admin.properties")
+}
+
+/// Those of our topics that exist.
+pub struct Survey {
+    names: Topics,
+    found: Vec<Topic>,
+}
+
+impl Survey {
+    pub fn take(admin: &Admin) -> anyhow::Result<Self> {
+        let names = Topics::of(admin.kafka());
+        let answers =
+            admin.ask("describe the topics", |cluster| cluster.describe_topics(&names.all()))?;
+        let mut found = Vec::new();
+        for (name, answer) in answers {
+            let doing = format!("describe topic {name} and its settings");
+            let whole = match answer {
+                Ok(description) => admin
+                    .ask(&doing, |cluster| match cluster.topic_settings(&name) {
+                        Err(failure) if failure.code != MISSING => Err(failure),
+                        settings => Ok(settings),
+                    })?
+                    .map(|settings| Topic { name, description, settings }),
+                Err(failure) => Err(failure),
+            };
+            match whole {
+                Ok(topic) => found.push(topic),
+                Err(failure) if failure.code == MISSING => {}
+                Err(failure) => return Err(admin.explain(&doing, &failure)),
+            }
+        }
+        Ok(Self { names, found })
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Topic> {
+        self.found.iter().find(|topic| topic.name == name)
+    }
+
+    pub fn layout(&self, kafka: &KafkaConfig) -> Result<Layout, WrongLayout> {
+        let Topics { raw, processed, changelog, rejected } = &self.names;
+        let mut faults = self.faults(kafka);
+        let mut missing = self.names.all().to_vec();
+        missing.retain(|name| self.get(name).is_none());
+        if !missing.is_empty() {
+            faults.insert(0, format!("there is no topic {}; {RUN_INIT}", missing.join(", ")));
+        }
+        let (Some(raw), Some(state), []) = (self.get(raw), self.get(changelog), &faults[..]) else {
+            return Err(WrongLayout(faults));
+        };
+        let written = [processed, changelog, rejected].map(|name| self.get(name));
+        let sizes = written.iter().flatten().filter_map(|topic| topic.limit("max.message.bytes"));
+        Ok(Layout {
+            partitions: raw.description.partitions,
+            raw_topic_id: raw.description.id,
+            raw_retention: raw.limit("retention.ms").map(Duration::from_millis),
+            delete_retention: Duration::from_millis(
+                state.limit("delete.retention.ms").unwrap_or(0),
+            ),
+            max_message_bytes: sizes.min().unwrap_or(0) as usize,
+        })
+    }
+
+    /// What is wrong with the topics that exist.
+    pub fn faults(&self, kafka: &KafkaConfig) -> Vec<String> {
+        let Topics { raw, processed, changelog, rejected } = &self.names;
+        let mut faults = Vec::new();
+        for name in [processed, changelog] {
+            if let (Some(raw), Some(topic)) = (self.get(raw), self.get(name)) {
+                faults.extend(count_mismatch(kafka, raw, topic));
+            }
+        }
+        let keeps_one = "Kafka would keep only each agent's last event";
+        for (name, key, needed, harm) in [
+            (
+                raw,
+                "message.timestamp.type",
+                "LogAppendTime",
+                "hosts would set the processor's clock",
+            ),
+            (raw, "cleanup.policy", "delete", keeps_one),
+            (processed, "cleanup.policy", "delete", keeps_one),
+            (changelog, "cleanup.policy", "compact", "Kafka may delete live identities"),
+            (rejected, "cleanup.policy", "delete", "Kafka would refuse records without a key"),
+        ] {
+            let Some(topic) = self.get(name).filter(|topic| topic.setting(key) != needed) else {
+                continue;
+            };
+            let (found, cure) = (topic.setting(key), topic.command_to_set(kafka, key, needed));
+            faults.push(format!("topic {name} has {key}={found}, so {harm}; run: {cure}"));
+        }
+        faults
+    }
+}
+
+const MISSING: RDKafkaErrorCode = RDKafkaErrorCode::UnknownTopicOrPartition;
+
+fn count_mismatch(kafka: &KafkaConfig, raw: &Topic, topic: &Topic) -> Option<String> {
+    let (needed, found) = (raw.description.partitions, topic.description.partitions);
+    let (raw, name, tool) = (&raw.name, &topic.name, kafka_tool(kafka, "topics"));
+    let cure = match found.cmp(&needed) {
+        std::cmp::Ordering::Equal => return None,
+        std::cmp::Ordering::Less => format!("{tool} --alter --topic {name} --partitions {needed}"),
+        std::cmp::Ordering::Greater => format!("{tool} --alter --topic {raw} --partitions {found}"),
+    };
+    Some(format!(
+        "topic {name} has {found} partitions and {raw} has {needed}, but the counts must match. \
+         When the count of {raw} changes, agents move to other partitions and their identities do \
+         not follow. To accept that, run: {cure}"
+    ))
+}

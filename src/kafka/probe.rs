@@ -1,0 +1,10 @@
+//! The first thing a command does, so that a bad address, login or certificate is one clear error.
+
+use super::admin::Admin;
+use crate::config::KafkaConfig;
+
+/// Blocks until a broker has answered, or for [`super::admin::TIMEOUT`] at most. Fails with
+/// [`super::explain::Away`] where waiting may help.
+pub fn connect(kafka: &KafkaConfig) -> anyhow::Result<()> {
+    Admin::new(kafka)?.ask("connect", |cluster| cluster.broker_count()).map(drop)
+}
