@@ -1,6 +1,6 @@
 //! The topics as `init` makes them.
 
-use crate::kafka::layout::Topic;
+use crate::kafka::layout::{MESSAGE_BYTES, Topic};
 use crate::kafka::native::NewTopic;
 use crate::kafka::topics::Topics;
 
@@ -14,8 +14,8 @@ pub fn specs(topics: &Topics, partitions: i32, replicas: i32) -> [NewTopic; 4] {
             // With three replicas or more, a write is on two and one broker may be away.
             ("min.insync.replicas", (replicas - 1).clamp(1, 2).to_string()),
             ("unclean.leader.election.enable", "false".to_owned()),
-            // Kafka's default, pinned in case this cluster's is lower.
-            ("max.message.bytes", "1048588".to_owned()),
+            // Pinned, in case this cluster's default is lower.
+            ("max.message.bytes", MESSAGE_BYTES.to_owned()),
         ]);
         NewTopic { name: name.to_owned(), partitions, replicas, settings }
     };
@@ -48,7 +48,11 @@ pub fn differences(spec: &NewTopic, topic: &Topic) -> Vec<String> {
         ("replicas", topic.description.replicas, spec.replicas),
     ];
     let counts = counts.into_iter().filter(|(_, found, wanted)| found != wanted);
-    let settings = spec.settings.iter().filter(|(key, wanted)| topic.setting(key) != wanted);
+    // Redpanda accepts the settings of Kafka's replication, but has no use for them and shows none.
+    let settings = spec
+        .settings
+        .iter()
+        .filter(|(key, wanted)| topic.settings.get(*key).is_some_and(|found| found != wanted));
     counts
         .map(|(what, found, wanted)| format!("{found} {what}, not {wanted}"))
         .chain(settings.map(|(key, wanted)| format!("{key}={}, not {wanted}", topic.setting(key))))

@@ -1,6 +1,7 @@
 //! The config: a TOML file with the environment laid over it.
 
 mod client;
+mod endpoint;
 mod entries;
 mod kafka;
 mod log;
@@ -11,6 +12,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+pub use self::endpoint::EndpointConfig;
 use self::entries::Entries;
 pub use self::kafka::{KafkaConfig, Security};
 pub use self::log::{LogConfig, LogFormat};
@@ -20,8 +22,10 @@ use crate::exit::Misuse;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    pub debug: EndpointConfig<8084>,
     pub kafka: KafkaConfig,
     pub log: LogConfig,
+    pub monitor: EndpointConfig<8083>,
     pub processor: provstream_actors::Settings,
     pub secret: SecretConfig,
 }

@@ -12,7 +12,11 @@ use super::topics::Topics;
 use crate::config::KafkaConfig;
 
 /// The smallest `max.message.bytes` that fits the largest event with its identifiers.
-pub const MESSAGE_BYTES_NEEDED: usize = 1_000_000;
+const MESSAGE_BYTES_NEEDED: u64 = 1_000_000;
+/// Kafka's default.
+pub const MESSAGE_BYTES: &str = "1048588";
+/// Stands for a time without limit, and can still be added to an `Instant`.
+const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
@@ -122,10 +126,10 @@ impl Survey {
             partitions: raw.description.partitions,
             raw_topic_id: raw.description.id,
             raw_retention: raw.limit("retention.ms").map(Duration::from_millis),
-            delete_retention: Duration::from_millis(
-                state.limit("delete.retention.ms").unwrap_or(0),
-            ),
-            max_message_bytes: sizes.min().unwrap_or(0) as usize,
+            delete_retention: state
+                .limit("delete.retention.ms")
+                .map_or(CENTURY, Duration::from_millis),
+            max_message_bytes: sizes.min().unwrap_or(MESSAGE_BYTES_NEEDED) as usize,
         })
     }
 
@@ -156,6 +160,14 @@ impl Survey {
             };
             let (found, cure) = (topic.setting(key), topic.command_to_set(kafka, key, needed));
             faults.push(format!("topic {name} has {key}={found}, so {harm}; run: {cure}"));
+        }
+        let key = "max.message.bytes";
+        for topic in &self.found {
+            if let Some(found) = topic.limit(key).filter(|&found| found < MESSAGE_BYTES_NEEDED) {
+                let (name, cure) = (&topic.name, topic.command_to_set(kafka, key, MESSAGE_BYTES));
+                let harm = "a large event would not fit";
+                faults.push(format!("topic {name} has {key}={found}, so {harm}; run: {cure}"));
+            }
         }
         faults
     }

@@ -33,6 +33,8 @@ impl Site {
             fs::copy(site.stack.config_file(role), site.config_file(role)).unwrap();
             site.set(role, "kafka.topic_prefix", site.prefix.as_str());
         }
+        site.set(Role::EventProcessor, "debug.listen", "127.0.0.1:0");
+        site.set(Role::ThroughputMon, "monitor.listen", "127.0.0.1:0");
         site
     }
 
