@@ -12,7 +12,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-pub use self::endpoint::EndpointConfig;
+pub use self::endpoint::{DebugConfig, MonitorConfig};
 use self::entries::Entries;
 pub use self::kafka::{KafkaConfig, Security};
 pub use self::log::{LogConfig, LogFormat};
@@ -22,10 +22,10 @@ use crate::exit::Misuse;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    pub debug: EndpointConfig<8084>,
+    pub debug: DebugConfig,
     pub kafka: KafkaConfig,
     pub log: LogConfig,
-    pub monitor: EndpointConfig<8083>,
+    pub monitor: MonitorConfig,
     pub processor: provstream_actors::Settings,
     pub secret: SecretConfig,
 }
