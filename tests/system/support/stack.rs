@@ -67,7 +67,7 @@ impl Stack {
         Database::new(self.clone())
     }
 
-    /// `service` is `kafka` or `postgres`, here and below.
+    /// `service` is `postgres`, `kafka`, or with `--brokers 3` also `kafka2` or `kafka3`.
     pub fn stop(&self, service: &str) {
         self.control("stop", &[service]);
     }
