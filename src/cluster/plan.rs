@@ -12,6 +12,7 @@ use crate::config::Security;
 use crate::exit::Misuse;
 use crate::kafka::acl::Acl;
 use crate::kafka::admin::{Admin, TIMEOUT};
+use crate::kafka::explain::Away;
 use crate::kafka::layout::Survey;
 use crate::kafka::native::NewTopic;
 use crate::kafka::topics::Topics;
@@ -20,7 +21,7 @@ const DEFAULT_PARTITIONS: i32 = 10;
 const DEFAULT_REPLICAS: i32 = 3;
 
 /// What is left unset follows the topics that exist, or else the defaults.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Shape {
     pub partitions: Option<i32>,
     pub replicas: Option<i32>,
@@ -63,6 +64,15 @@ impl Plan {
         let in_use = model.map(|model| model.partitions);
         let partitions = shape.partitions.or(in_use).unwrap_or(DEFAULT_PARTITIONS);
         let replicas = shape.replicas.or(model.map(|model| model.replicas));
+        let named = (kafka.brokers.split(',').count() as i32).min(DEFAULT_REPLICAS);
+        // Topics made while the cluster is half up would have too few copies for good.
+        if replicas.is_none() && brokers < named {
+            return Err(Away(format!(
+                "only {brokers} of the brokers in kafka.brokers have joined the cluster; start \
+                 the others, or choose fewer copies with --replication-factor"
+            ))
+            .into());
+        }
         for mut spec in specs(&names, partitions, replicas.unwrap_or(brokers.min(DEFAULT_REPLICAS)))
         {
             if let Some(topic) = survey.get(&spec.name) {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use clap::ValueEnum;
 
+use crate::config::Config;
 use crate::kafka::acl::{Acl, Kind, Operation, Resource};
 use crate::kafka::topics::Topics;
 
@@ -30,6 +31,21 @@ impl Role {
             Self::Database => "database",
             Self::ThroughputMon => "throughputmon",
         }
+    }
+
+    /// The consumer group whose offsets show how far the role has read.
+    pub fn group(self, config: &Config) -> Option<String> {
+        let default = format!("{}{self}", config.kafka.topic_prefix);
+        match self {
+            Self::EventProcessor => Some(config.processor.group.clone().unwrap_or(default)),
+            Self::Database | Self::ThroughputMon => Some(default),
+            Self::Admin | Self::Agent => None,
+        }
+    }
+
+    /// Whether it may describe the topics' configs.
+    pub fn sees_settings(self) -> bool {
+        matches!(self, Self::Admin | Self::EventProcessor)
     }
 
     /// Kafka lets whoever may read or write something describe it too.

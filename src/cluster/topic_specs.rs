@@ -1,10 +1,14 @@
 //! The topics as `init` makes them.
 
+use std::time::Duration;
+
 use crate::kafka::layout::{MESSAGE_BYTES, Topic};
 use crate::kafka::native::NewTopic;
 use crate::kafka::topics::Topics;
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+/// Of RawEvents and ProcessedEvents.
+pub const EVENT_RETENTION: Duration = Duration::from_millis(DAY_MS);
 
 pub fn specs(topics: &Topics, partitions: i32, replicas: i32) -> [NewTopic; 4] {
     let spec = |name: &str, partitions, own: &[(&'static str, &dyn ToString)]| {
@@ -19,14 +23,15 @@ pub fn specs(topics: &Topics, partitions: i32, replicas: i32) -> [NewTopic; 4] {
         ]);
         NewTopic { name: name.to_owned(), partitions, replicas, settings }
     };
+    let retention = ("retention.ms", &EVENT_RETENTION.as_millis() as &dyn ToString);
     let delete = ("cleanup.policy", &"delete" as &dyn ToString);
     [
         spec(
             &topics.raw,
             partitions,
-            &[delete, ("retention.ms", &DAY_MS), ("message.timestamp.type", &"LogAppendTime")],
+            &[delete, retention, ("message.timestamp.type", &"LogAppendTime")],
         ),
-        spec(&topics.processed, partitions, &[delete, ("retention.ms", &DAY_MS)]),
+        spec(&topics.processed, partitions, &[delete, retention]),
         spec(
             &topics.changelog,
             partitions,

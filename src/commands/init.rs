@@ -47,9 +47,8 @@ pub struct Args {
 
 pub fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let admin = Admin::new(&config.kafka)?;
-    wait_for_broker(&admin, args.wait)?;
     let shape = Shape { partitions: args.partitions, replicas: args.replication_factor };
-    let plan = Plan::make(&admin, shape)?;
+    let plan = plan_once_started(&admin, shape, args.wait)?;
     let users = plan.users.iter().map(|&role| prepare_user(&args, role));
     let users = users.collect::<Result<Vec<_>, _>>()?;
 
@@ -111,11 +110,11 @@ fn carry_out(
     Ok(())
 }
 
-fn wait_for_broker(admin: &Admin, patience: Duration) -> anyhow::Result<()> {
+fn plan_once_started(admin: &Admin, shape: Shape, patience: Duration) -> anyhow::Result<Plan> {
     let started = Instant::now();
     let mut told = false;
     loop {
-        match admin.ask("connect", |cluster| cluster.broker_count()) {
+        match Plan::make(admin, shape) {
             Err(error) if error.is::<Away>() && started.elapsed() < patience => {
                 if !std::mem::replace(&mut told, true) {
                     let patience = humantime::format_duration(patience);
@@ -123,7 +122,7 @@ fn wait_for_broker(admin: &Admin, patience: Duration) -> anyhow::Result<()> {
                 }
                 std::thread::sleep(Duration::from_millis(200));
             }
-            answer => return answer.map(drop),
+            answer => return answer,
         }
     }
 }

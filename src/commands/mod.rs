@@ -1,5 +1,6 @@
 //! The command line: a file for each command, with its `Args` and its `run`.
 
+mod doctor;
 mod init;
 mod secret;
 
@@ -25,6 +26,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
+    Doctor(doctor::Args),
     Secret(secret::Args),
 }
 
@@ -40,6 +42,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     };
     let _logging = logging::init(config.log.format);
     match cli.command {
+        Command::Doctor(args) => doctor::run(args, &config),
         Command::Init(args) => init::run(args, &config),
         Command::Secret(args) => secret::run(args, &config),
     }

@@ -74,7 +74,7 @@ pub fn code(
         .into(),
         SaslAuthenticationFailed => wrong_login(kafka).into(),
         _ if is_outage(code) => away(kafka, reason).into(),
-        _ => anyhow::anyhow!("cannot {doing}: {reason}"),
+        _ => anyhow::anyhow!("cannot {doing}: {reason} ({code:?}); the brokers' logs may say more"),
     }
 }
 
@@ -109,12 +109,6 @@ pub(super) fn refusal(kafka: &KafkaConfig, report: &str) -> Option<Refused> {
             "broker {broker} offers no SCRAM-SHA-256 login on this port; name a SASL_SSL listener \
              in kafka.brokers, and add SCRAM-SHA-256 to its sasl.enabled.mechanisms"
         )
-    } else if says("Invalid response size 3525") {
-        // The first bytes of a TLS alert, read as a length.
-        format!(
-            "broker {broker} speaks TLS, but kafka.security is \"plaintext\"; remove that setting, \
-             and set kafka.username, kafka.password and kafka.ca_file"
-        )
     } else {
         return None;
     };
@@ -122,7 +116,10 @@ pub(super) fn refusal(kafka: &KafkaConfig, report: &str) -> Option<Refused> {
 }
 
 pub(super) fn away(kafka: &KafkaConfig, report: &str) -> Away {
-    let hung_up = ["Disconnected", "reset by peer"].iter().any(|words| report.contains(words));
+    // A TLS alert, read as a response, has an invalid size.
+    let hung_up = ["Disconnected", "reset by peer", "Invalid response size"]
+        .iter()
+        .any(|words| report.contains(words));
     let fix = match kafka.security {
         Security::SaslSsl if report.contains("SSL handshake failed") => {
             "it does not seem to speak TLS on this port; name its SASL_SSL listener in \

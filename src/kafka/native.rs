@@ -196,7 +196,8 @@ impl Requests<'_> {
         }
     }
 
-    /// Every ACL of the cluster whose resource and operation librdkafka knows.
+    /// Every ACL of the cluster whose resource and operation librdkafka knows. It drops the
+    /// broker's error, so a client that may not ask is shown none: call `users` first.
     pub fn acls(&self) -> Answer<Vec<Acl>> {
         unsafe {
             let filter = rd_kafka_AclBindingFilter_new(
@@ -251,9 +252,15 @@ impl Requests<'_> {
     /// The users that have a SCRAM-SHA-256 password.
     pub fn users(&self) -> Answer<Vec<String>> {
         unsafe {
-            let event = self.send(|client, options, queue| {
+            let event = self.send_unchecked(|client, options, queue| {
                 rd_kafka_DescribeUserScramCredentials(client, null_mut(), 0, options, queue);
             })?;
+            // librdkafka 2.16 points this result's error text at memory that it does not own, so
+            // the text must not be read, and destroying the event would crash.
+            if let Err(failure) = check(rd_kafka_event_error(event.pointer), null()) {
+                std::mem::forget(event);
+                return Err(failure);
+            }
             let result = rd_kafka_event_DescribeUserScramCredentials_result(event.pointer);
             let mut users = list(|count| {
                 rd_kafka_DescribeUserScramCredentials_result_descriptions(result, count)
@@ -302,6 +309,19 @@ impl Requests<'_> {
         &self,
         start: impl FnOnce(*mut rd_kafka_t, *const rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t),
     ) -> Answer<Owned<rd_kafka_event_t>> {
+        let event = self.send_unchecked(start)?;
+        // SAFETY: the event is alive.
+        unsafe {
+            check(rd_kafka_event_error(event.pointer), rd_kafka_event_error_string(event.pointer))?
+        };
+        Ok(event)
+    }
+
+    /// Returns the result's event even if it tells of a failure.
+    fn send_unchecked(
+        &self,
+        start: impl FnOnce(*mut rd_kafka_t, *const rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t),
+    ) -> Answer<Owned<rd_kafka_event_t>> {
         let client = self.client.client().native_ptr();
         let timeout_ms = self.timeout.as_millis().try_into().unwrap_or(i32::MAX);
         // SAFETY: `client` outlives `self`, and each other pointer is owned here.
@@ -320,9 +340,7 @@ impl Requests<'_> {
             loop {
                 let event = rd_kafka_queue_poll(queue.pointer, WAIT_STEP_MS);
                 if !event.is_null() {
-                    let owned = Owned::new(event, rd_kafka_event_destroy)?;
-                    check(rd_kafka_event_error(event), rd_kafka_event_error_string(event))?;
-                    return Ok(owned);
+                    return Owned::new(event, rd_kafka_event_destroy);
                 }
                 if (self.hopeless)() {
                     return Err(failure(RDKafkaErrorCode::AllBrokersDown));

@@ -7,7 +7,7 @@ use provstream::kafka::admin::Admin;
 use provstream::kafka::layout::{self, Survey};
 use provstream_proto::ProvenanceEvent;
 
-use crate::support::{Role, Run, Stack, assert_contains};
+use crate::support::{Role, Run, Stack, assert_contains, provstream};
 
 #[test]
 fn a_second_run_changes_nothing() {
@@ -56,4 +56,55 @@ fn more_replicas_than_brokers_are_refused() {
     let site = Stack::shared().empty_site();
     let init = site.command(Role::Admin, &["init", "--replication-factor", "5"]).finish();
     init.failure(2, "5 replicas need as many brokers");
+
+    let brokers = site.kafka(Role::Admin).brokers;
+    site.set(Role::Admin, "kafka.brokers", format!("{brokers},{brokers}"));
+    let init = site.command(Role::Admin, &["init", "--wait", "0s"]).finish();
+    init.failure(1, "only 1 of the brokers in kafka.brokers have joined");
+}
+
+#[test]
+fn a_role_that_is_not_admin_is_told_so() {
+    let site = Stack::shared().empty_site();
+    let init = site.command(Role::Agent, &["init"]).finish();
+    init.failure(1, "user agent has no right (ACL) on the cluster to list the users");
+}
+
+/// Users belong to the whole cluster, so this needs one of its own.
+#[test]
+fn a_new_cluster_is_awaited_and_its_passwords_are_never_changed() {
+    let stack = Stack::private(&["--only", "kafka", "--no-init"]);
+    let folder = stack.folder();
+    let run = |role, args: &[&str]| {
+        let mut command = provstream(args);
+        command.arg("--config").arg(stack.config_file(role)).current_dir(folder);
+        command
+    };
+    let give = ["init", "--wait", "2m", "--password-file", "agent=given"];
+    fs::write(folder.join("given"), "first\r\n").unwrap();
+    stack.stop("kafka");
+    let mut init = run(Role::Admin, &give).start();
+    init.wait_for_log("in case it is starting");
+    stack.start("kafka");
+    assert_contains(&init.wait().success(), "made user agent");
+    let config = fs::read_to_string(stack.config_file(Role::Agent)).unwrap();
+    assert_contains(&config, "password = \"first\"");
+
+    fs::write(folder.join("given"), "second").unwrap();
+    assert_contains(
+        &run(Role::Admin, &give).succeed(),
+        "left as it is: the password of user agent",
+    );
+    assert_eq!(fs::read_to_string(stack.config_file(Role::Agent)).unwrap(), config);
+    for role in Role::SERVICES {
+        run(role, &["doctor"]).succeed();
+    }
+
+    // As docs/security.md rotates a password.
+    let delete = ["--alter", "--delete-config", "SCRAM-SHA-256", "--user", "agent"];
+    stack.tool(&[&["configs"], &delete[..]].concat());
+    run(Role::Admin, &["init", "--out", "new"]).succeed();
+    assert_contains(&run(Role::Agent, &["doctor"]).finish().stdout, "login failed");
+    fs::rename(folder.join("new/agent.toml"), stack.config_file(Role::Agent)).unwrap();
+    run(Role::Agent, &["doctor"]).succeed();
 }

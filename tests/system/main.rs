@@ -6,4 +6,7 @@
 
 pub mod support;
 
+mod doctor;
 mod init;
+mod rights;
+mod secrets;
