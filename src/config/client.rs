@@ -71,3 +71,14 @@ fn refusal(name: &str) -> Option<&'static str> {
         }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_lists_every_tunable_setting() {
+        let manual = include_str!("../../docs/configuration.md").replace("*`", "`");
+        for entry in super::TUNABLE {
+            assert!(manual.contains(&format!("`{entry}`")), "{entry}");
+        }
+    }
+}

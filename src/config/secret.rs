@@ -55,5 +55,6 @@ impl SecretConfig {
 }
 
 fn holds_password(url: &str) -> bool {
-    url.parse::<tokio_postgres::Config>().is_ok_and(|url| url.get_password().is_some())
+    let login = url.rsplit_once('@').and_then(|(start, _)| start.split_once("://"));
+    login.is_some_and(|(_, login)| login.contains(':')) || url.contains("password=")
 }

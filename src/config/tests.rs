@@ -117,3 +117,24 @@ fn protected_values_are_unwrapped_and_plain_ones_noted() {
     let fault = load(&file, &[]).unwrap_err();
     assert!(fault.contains("kafka.password: it was protected on another machine"), "{fault}");
 }
+
+#[test]
+fn each_role_has_an_example_that_loads_and_shows_the_true_defaults() {
+    for role in ["admin", "agent", "eventprocessor", "database", "throughputmon"] {
+        let path = format!("{}/config/{role}.toml", env!("CARGO_MANIFEST_DIR"));
+        let config = Config::load_file_alone(Path::new(&path)).unwrap();
+        assert_eq!(config.kafka.user(), role);
+        let shown =
+            |config: Config| format!("{:?}", (config.processor, config.debug, config.monitor));
+        assert_eq!(shown(config), shown(Config::default()));
+
+        let uncomment = |line: &str| match line.strip_prefix("# ") {
+            Some(setting) if setting.parse::<toml::Table>().is_ok() => {
+                setting.replace("protected:", "")
+            }
+            _ => line.to_owned(),
+        };
+        let text: Vec<_> = fs::read_to_string(path).unwrap().lines().map(uncomment).collect();
+        assert!(load(&text.join("\n"), &[]).unwrap().kafka.password.is_some());
+    }
+}
