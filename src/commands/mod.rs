@@ -1,5 +1,6 @@
 //! The command line: a file for each command, with its `Args` and its `run`.
 
+mod completions;
 mod doctor;
 mod init;
 mod secret;
@@ -7,7 +8,7 @@ mod secret;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::Config;
 use crate::{exit, logging};
@@ -28,6 +29,7 @@ enum Command {
     Init(init::Args),
     Doctor(doctor::Args),
     Secret(secret::Args),
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -42,6 +44,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     };
     let _logging = logging::init(config.log.format);
     match cli.command {
+        Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Doctor(args) => doctor::run(args, &config),
         Command::Init(args) => init::run(args, &config),
         Command::Secret(args) => secret::run(args, &config),
