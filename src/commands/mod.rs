@@ -2,8 +2,12 @@
 
 mod completions;
 mod doctor;
+mod find;
+mod graph_args;
 mod init;
 mod secret;
+mod store;
+mod trace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -28,6 +32,9 @@ struct Cli {
 enum Command {
     Init(init::Args),
     Doctor(doctor::Args),
+    Store(store::Args),
+    Find(find::Args),
+    Trace(trace::Args),
     Secret(secret::Args),
     Completions(completions::Args),
 }
@@ -47,6 +54,9 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Doctor(args) => doctor::run(args, &config),
         Command::Init(args) => init::run(args, &config),
+        Command::Store(args) => store::run(args, config),
+        Command::Find(args) => find::run(args, &config),
+        Command::Trace(args) => trace::run(args, &config),
         Command::Secret(args) => secret::run(args, &config),
     }
 }

@@ -7,6 +7,7 @@ mod kafka;
 mod log;
 mod processor;
 mod secret;
+mod store;
 
 use std::path::Path;
 
@@ -17,6 +18,7 @@ use self::entries::Entries;
 pub use self::kafka::{KafkaConfig, Security};
 pub use self::log::{LogConfig, LogFormat};
 pub use self::secret::SecretConfig;
+pub use self::store::StoreConfig;
 use crate::exit::Misuse;
 
 #[derive(Debug, Default, Deserialize)]
@@ -28,6 +30,7 @@ pub struct Config {
     pub monitor: MonitorConfig,
     pub processor: provstream_actors::Settings,
     pub secret: SecretConfig,
+    pub store: StoreConfig,
 }
 
 impl Config {
@@ -57,6 +60,7 @@ impl Config {
         let mut faults = config.kafka.faults();
         faults.extend(client::faults(&config.kafka.client));
         faults.extend(processor::faults(&config.processor, &config.kafka));
+        faults.extend(config.store.faults());
         refuse(faults).map(|()| config)
     }
 }

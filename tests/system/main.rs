@@ -10,3 +10,5 @@ mod doctor;
 mod init;
 mod rights;
 mod secrets;
+mod store;
+mod trace;
