@@ -5,6 +5,7 @@ pub mod commands;
 pub mod config;
 pub mod exit;
 pub mod graph;
+pub mod json;
 pub mod kafka;
 pub mod logging;
 pub mod secret;

@@ -8,5 +8,6 @@ pub mod explain;
 pub mod layout;
 pub mod native;
 pub mod probe;
+pub mod sender;
 pub mod topics;
 pub mod watch;
