@@ -12,6 +12,6 @@ mod wire;
 pub use framing::unframe;
 pub use stamp::{STAMP_BYTES, stamp};
 pub use view::{EventView, ObjectView, Properties, PropertyView, Text, ValueView};
-pub use wire::Malformed;
+pub use wire::{Malformed, Reader, put_bytes, put_nested, put_varint};
 
 include!(concat!(env!("OUT_DIR"), "/provstream.v1.rs"));

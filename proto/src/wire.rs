@@ -1,4 +1,4 @@
-//! Protobuf's wire format, read in place.
+//! Protobuf's wire format, read in place and written without a first pass for lengths.
 
 pub(crate) const VARINT: u32 = 0;
 pub(crate) const FIXED64: u32 = 1;
@@ -34,19 +34,23 @@ pub(crate) fn unzigzag(value: u64) -> i64 {
     (value >> 1) as i64 ^ -((value & 1) as i64)
 }
 
-pub(crate) struct Reader<'a>(&'a [u8]);
+/// Reads varints and length-prefixed bytes from the front of a slice.
+#[derive(Clone)]
+pub struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
+    #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self(bytes)
     }
 
+    #[inline(always)]
     pub fn rest(&self) -> &'a [u8] {
         self.0
     }
 
     #[inline(always)]
-    pub fn next_tag(&mut self) -> Result<Option<u32>, Malformed> {
+    pub(crate) fn next_tag(&mut self) -> Result<Option<u32>, Malformed> {
         if self.0.is_empty() {
             return Ok(None);
         }
@@ -83,14 +87,18 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn take(&mut self, length: usize) -> Result<&'a [u8], Malformed> {
+    pub fn take(&mut self, length: usize) -> Result<&'a [u8], Malformed> {
         self.0.split_off(..length).ok_or(Malformed::Truncated)
     }
 
     /// Skips a field that no arm matched. A known field gets here only with the wrong wire type,
     /// which decoders disagree on, so it is refused.
     #[cold]
-    pub fn skip_unknown(&mut self, tag: u32, last_known_field: u32) -> Result<(), Malformed> {
+    pub(crate) fn skip_unknown(
+        &mut self,
+        tag: u32,
+        last_known_field: u32,
+    ) -> Result<(), Malformed> {
         if tag >> 3 <= last_known_field {
             return Err(Malformed::Tag);
         }
@@ -126,4 +134,38 @@ fn long_varint(mut bytes: &[u8]) -> Result<(u64, &[u8]), Malformed> {
         Err(_) if cut_short => Err(Malformed::Truncated),
         Err(_) => Err(Malformed::Varint),
     }
+}
+
+#[inline(always)]
+pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+/// Appends `bytes` after their length.
+#[inline(always)]
+pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_varint(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
+/// Appends whatever `write` appends, after its length.
+#[inline(always)]
+pub fn put_nested(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    let at = out.len();
+    out.push(0);
+    write(out);
+    match out.len() - at - 1 {
+        length @ ..0x80 => out[at] = length as u8,
+        length => widen_length(out, at, length),
+    }
+}
+
+fn widen_length(out: &mut Vec<u8>, at: usize, length: usize) {
+    let mut prefix = Vec::new();
+    put_varint(&mut prefix, length as u64);
+    out.splice(at..=at, prefix);
 }

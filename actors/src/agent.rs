@@ -1,0 +1,332 @@
+//! One agent's reorder buffer, identities and cursor, and the rules that join them. It has no I/O
+//! and no clock: the same events with the same log times give the same output, however they are
+//! batched and whenever time is advanced.
+
+use std::mem;
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::event::{Event, Reject, Rejection};
+use crate::identity::{Moment, Resolver};
+use crate::order::{Arrival, Cursor, ReorderBuffer};
+use crate::position::{LogTime, Offset, Position, millis};
+use crate::settings::Settings;
+use crate::state::{Change, StateKey, encode};
+
+/// The settings that an agent follows, in its own units.
+#[derive(Clone, Copy)]
+pub(crate) struct Rules {
+    buffer_limit: usize,
+    flush_timeout: LogTime,
+    late_grace_nanos: u64,
+    retention: LogTime,
+    /// Last-seen times are rounded up to it, so that seeing an identity again rarely costs a write.
+    seen_step_seconds: u32,
+    max_identities: usize,
+}
+
+impl Rules {
+    pub fn of(settings: &Settings) -> Self {
+        Self {
+            buffer_limit: settings.buffer_limit,
+            flush_timeout: millis(settings.flush_timeout),
+            late_grace_nanos: settings.late_grace.as_nanos().try_into().unwrap_or(u64::MAX),
+            retention: millis(settings.identity_retention),
+            seen_step_seconds: (settings.identity_retention.as_secs() / 16).clamp(1, 3600) as u32,
+            max_identities: settings.max_tracked_identities,
+        }
+    }
+}
+
+/// What an agent puts out. It is committed whole or not at all.
+#[derive(Default)]
+pub(crate) struct Emission {
+    pub events: Vec<Event>,
+    pub rejects: Vec<Reject>,
+    pub changes: Vec<Change>,
+    pub counts: Counts,
+}
+
+/// What was notable about an emission.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) struct Counts {
+    pub late: u64,
+    pub stale: u64,
+    pub rebases: u64,
+    /// By `identity_retention` or `max_tracked_identities`.
+    pub evicted: u64,
+    pub evicted_for_memory: u64,
+    pub released_early: u64,
+    /// Read again, and found to be emitted already.
+    pub skipped: u64,
+}
+
+pub(crate) struct Agent {
+    id: Uuid,
+    rules: Rules,
+    buffer: ReorderBuffer<Event>,
+    buffered_bytes: usize,
+    resolver: Resolver,
+    cursor: Cursor,
+    /// It has been given all of its events below this offset.
+    read_to: Offset,
+    /// Events to reject when their turn comes.
+    poison: Vec<Offset>,
+    resolving: Option<Offset>,
+    emission: Emission,
+}
+
+impl Agent {
+    pub fn new(id: Uuid, rules: Rules, cursor: Cursor, resolver: Resolver) -> Self {
+        let (buffer, buffered_bytes, read_to, poison, resolving, emission) = Default::default();
+        Self {
+            id,
+            rules,
+            buffer,
+            buffered_bytes,
+            resolver,
+            cursor,
+            read_to,
+            poison,
+            resolving,
+            emission,
+        }
+    }
+
+    pub fn reject_in_their_turn(&mut self, offsets: Vec<Offset>) {
+        self.poison = offsets;
+    }
+
+    /// Events must come in the order of their offsets.
+    pub fn take(&mut self, event: Event) {
+        let (key, log_time) = (event.key, event.log_time);
+        self.read_to = key.offset + 1;
+        if key.offset < self.cursor.taken_to {
+            if self.cursor.has_emitted(key) {
+                self.emission.counts.skipped += 1;
+            } else {
+                self.hold(event);
+            }
+            return;
+        }
+
+        self.release_due(log_time);
+        if self.buffer.oldest().is_none() {
+            self.advance_eviction_clock(log_time);
+        }
+        match self.cursor.take(key, log_time, self.rules.late_grace_nanos) {
+            Arrival::OnTime => {
+                self.hold(event);
+                while self.buffer.len() > self.rules.buffer_limit {
+                    self.release();
+                }
+            }
+            late => {
+                self.emission.counts.late += 1;
+                self.emission.counts.stale += u64::from(late == Arrival::Stale);
+                self.emit(event, late);
+                if self.cursor.shows_clock_set_back(self.rules.flush_timeout) {
+                    self.rebase();
+                }
+            }
+        }
+    }
+
+    /// Tells it that it has all of its events below `read_to`, and that log time is `now`.
+    pub fn advance(&mut self, read_to: Offset, now: LogTime) {
+        self.read_to = read_to;
+        if self.is_replaying() {
+            return;
+        }
+        self.release_due(now);
+        // The clock moves only if that shows, since `now` may have come from the wall clock.
+        if self.buffer.oldest().is_none() && self.expire(now) {
+            self.advance_eviction_clock(now);
+        }
+    }
+
+    /// A release would raise the cursor's key over events that have not been read again yet.
+    fn is_replaying(&self) -> bool {
+        self.read_to < self.cursor.taken_to
+    }
+
+    /// The log time from which [`advance`](Self::advance) may have something to do.
+    pub fn next_due(&self) -> Option<LogTime> {
+        match self.buffer.oldest() {
+            Some(oldest) => Some(oldest.log_time + self.rules.flush_timeout),
+            None => Some(LogTime::from(self.resolver.seen_floor()?) * 1000 + self.rules.retention),
+        }
+    }
+
+    /// Releases events ahead of their time, until the buffer takes no more than `bytes`.
+    pub fn release_down_to(&mut self, bytes: usize) {
+        while self.buffered_bytes > bytes && !self.is_replaying() {
+            self.release();
+            self.emission.counts.released_early += 1;
+        }
+    }
+
+    /// Ends identities ahead of their time, until the state takes no more than `bytes`.
+    pub fn evict_down_to(&mut self, bytes: usize) {
+        while self.resolver.memory() > bytes && !self.is_replaying() {
+            match self.resolver.forget_losses_if_larger() {
+                Some(time) => self.cursor.losses_known_from = time,
+                None => self.emission.counts.evicted_for_memory += self.resolver.evict_one(),
+            }
+        }
+    }
+
+    /// Ends all that it knows of a silent agent. The cursor is left to its partition.
+    pub fn forget(&mut self) {
+        self.emission.counts.evicted += self.resolver.clear();
+    }
+
+    fn hold(&mut self, event: Event) {
+        self.buffered_bytes += event.memory();
+        self.buffer.push(event.key, event);
+    }
+
+    #[inline]
+    fn release_due(&mut self, now: LogTime) {
+        let waited = now - self.rules.flush_timeout;
+        while self.buffer.oldest().is_some_and(|oldest| oldest.log_time <= waited) {
+            self.release();
+        }
+    }
+
+    fn release(&mut self) {
+        let Some(event) = self.buffer.pop() else { return };
+        self.buffered_bytes -= event.memory();
+        if self.cursor.emitted.replace(event.key).is_some_and(|last| last.boot != event.key.boot) {
+            self.cursor.losses_known_from = 0;
+        }
+        self.emit(event, Arrival::OnTime);
+    }
+
+    fn emit(&mut self, mut event: Event, arrival: Arrival) {
+        let key = event.key;
+        self.advance_eviction_clock(event.log_time);
+        self.expire(self.cursor.eviction_clock);
+        if self.poison.contains(&key.offset) {
+            let agent = self.id.to_string();
+            let (agent, value) = (Some(agent.as_bytes()), Some(event.value()));
+            return self.emission.rejects.push(Reject::new(
+                agent,
+                value,
+                key.offset,
+                Rejection::Poison,
+            ));
+        }
+
+        self.resolving = Some(key.offset);
+        #[cfg(test)]
+        crate::simulation::trip_on_event(event.value());
+        let at = Moment { rebases: self.cursor.rebases, boot: key.boot, time: key.time };
+        let identifiers = if arrival == Arrival::OnTime {
+            let identifiers = self.resolver.resolve(&event.subject(), at, self.seen());
+            while self.resolver.identities() > self.rules.max_identities {
+                self.emission.counts.evicted += self.resolver.evict_one();
+            }
+            identifiers
+        } else {
+            let losses_known =
+                arrival == Arrival::Late && key.time >= self.cursor.losses_known_from;
+            self.resolver.resolve_late(&event.subject(), at, losses_known)
+        };
+        self.resolving = None;
+        event.stamp(identifiers, arrival != Arrival::OnTime);
+        self.emission.events.push(event);
+    }
+
+    fn advance_eviction_clock(&mut self, to: LogTime) {
+        self.cursor.eviction_clock = self.cursor.eviction_clock.max(to);
+    }
+
+    /// The eviction clock in seconds, rounded up to the step.
+    fn seen(&self) -> u32 {
+        let seconds = (self.cursor.eviction_clock as u64).div_ceil(1000);
+        let step = self.rules.seen_step_seconds;
+        u32::try_from(seconds)
+            .ok()
+            .and_then(|it| it.checked_next_multiple_of(step))
+            .unwrap_or(u32::MAX)
+    }
+
+    /// True if any identity has been unseen for too long.
+    #[inline]
+    fn expire(&mut self, clock: LogTime) -> bool {
+        let ended = self.resolver.expire((clock - self.rules.retention).div_euclid(1000));
+        self.emission.counts.evicted += ended;
+        ended > 0
+    }
+
+    fn rebase(&mut self) {
+        // The run spans flush_timeout, so nothing is waiting unless that setting has changed.
+        while self.buffer.oldest().is_some() {
+            self.release();
+        }
+        self.cursor.rebase();
+        self.resolver.forget_losses_up_to(u64::MAX);
+        self.emission.counts.rebases += 1;
+    }
+
+    /// What it has put out since the last call, with the changes to its state if `with_changes`.
+    pub fn take_emission(&mut self, with_changes: bool) -> Emission {
+        let mut emission = mem::take(&mut self.emission);
+        // A late event that is not stale looks only at keys lost after it.
+        let highest = self.cursor.emitted.map_or(0, |key| key.time);
+        if let Some(time) = highest.checked_sub(self.rules.late_grace_nanos) {
+            self.resolver.forget_losses_up_to(time);
+        }
+        self.buffer.shrink();
+        self.resolver.save(with_changes.then_some(&mut emission.changes));
+        self.cursor.evicted += emission.counts.evicted + emission.counts.evicted_for_memory;
+        if with_changes && !emission.is_empty() {
+            let value = Some(encode(&self.cursor));
+            emission.changes.push(Change { key: StateKey::Cursor, value, first: false });
+        }
+        emission
+    }
+
+    /// Tells it that a commit has passed, which saves writes and changes no result.
+    pub fn note_commit(&mut self) {
+        self.resolver.close_page();
+    }
+
+    pub fn unemitted(&self) -> usize {
+        self.emission.events.len()
+    }
+
+    /// The event that has waited longest, which also has the lowest offset.
+    pub fn oldest_held(&self) -> Option<Position> {
+        self.buffer.oldest().map(Event::position)
+    }
+
+    /// After a panic: the event that was being resolved.
+    pub fn resolving(&self) -> Option<Offset> {
+        self.resolving
+    }
+
+    pub fn buffered(&self) -> usize {
+        self.buffer.len()
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffered_bytes
+    }
+
+    pub fn resolver(&self) -> &Resolver {
+        &self.resolver
+    }
+
+    pub fn cursor(&self) -> &Cursor {
+        &self.cursor
+    }
+}
+
+impl Emission {
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty() && self.rejects.is_empty() && self.changes.is_empty()
+    }
+}
