@@ -3,10 +3,11 @@
 //! batched and whenever time is advanced.
 
 use std::mem;
+use std::time::Duration;
 
-use serde::Serialize;
 use uuid::Uuid;
 
+use crate::counts::Counts;
 use crate::event::{Event, Reject, Rejection};
 use crate::identity::{Moment, Resolver};
 use crate::order::{Arrival, Cursor, ReorderBuffer};
@@ -24,10 +25,12 @@ pub(crate) struct Rules {
     /// Last-seen times are rounded up to it, so that seeing an identity again rarely costs a write.
     seen_step_seconds: u32,
     max_identities: usize,
+    /// How long the log keeps events.
+    log_retention: Option<LogTime>,
 }
 
 impl Rules {
-    pub fn of(settings: &Settings) -> Self {
+    pub fn of(settings: &Settings, log_retention: Option<Duration>) -> Self {
         Self {
             buffer_limit: settings.buffer_limit,
             flush_timeout: millis(settings.flush_timeout),
@@ -35,7 +38,13 @@ impl Rules {
             retention: millis(settings.identity_retention),
             seen_step_seconds: (settings.identity_retention.as_secs() / 16).clamp(1, 3600) as u32,
             max_identities: settings.max_tracked_identities,
+            log_retention: log_retention.map(millis),
         }
+    }
+
+    /// Whether an agent with no identity is forgotten after this much silence.
+    pub fn forgets_after(&self, silence: LogTime) -> bool {
+        self.log_retention.is_some_and(|retention| silence > retention)
     }
 }
 
@@ -46,20 +55,6 @@ pub(crate) struct Emission {
     pub rejects: Vec<Reject>,
     pub changes: Vec<Change>,
     pub counts: Counts,
-}
-
-/// What was notable about an emission.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub(crate) struct Counts {
-    pub late: u64,
-    pub stale: u64,
-    pub rebases: u64,
-    /// By `identity_retention` or `max_tracked_identities`.
-    pub evicted: u64,
-    pub evicted_for_memory: u64,
-    pub released_early: u64,
-    /// Read again, and found to be emitted already.
-    pub skipped: u64,
 }
 
 pub(crate) struct Agent {
@@ -103,9 +98,7 @@ impl Agent {
         let (key, log_time) = (event.key, event.log_time);
         self.read_to = key.offset + 1;
         if key.offset < self.cursor.taken_to {
-            if self.cursor.has_emitted(key) {
-                self.emission.counts.skipped += 1;
-            } else {
+            if !self.cursor.has_emitted(key) {
                 self.hold(event);
             }
             return;
@@ -114,6 +107,7 @@ impl Agent {
         self.release_due(log_time);
         if self.buffer.oldest().is_none() {
             self.advance_eviction_clock(log_time);
+            self.start_afresh_if_forgotten(log_time);
         }
         match self.cursor.take(key, log_time, self.rules.late_grace_nanos) {
             Arrival::OnTime => {
@@ -129,6 +123,19 @@ impl Agent {
                 if self.cursor.shows_clock_set_back(self.rules.flush_timeout) {
                     self.rebase();
                 }
+            }
+        }
+    }
+
+    /// Its partition may or may not have removed a forgotten agent yet. The result is the same.
+    fn start_afresh_if_forgotten(&mut self, now: LogTime) {
+        if self.rules.forgets_after(now - self.cursor.last_seen) {
+            self.expire(now);
+            if self.resolver.identities() == 0 {
+                self.forget();
+                let at = Position { offset: self.read_to - 1, log_time: now };
+                self.cursor = Cursor::starting(self.cursor.generation, at);
+                self.advance_eviction_clock(now);
             }
         }
     }
@@ -292,6 +299,10 @@ impl Agent {
     /// Tells it that a commit has passed, which saves writes and changes no result.
     pub fn note_commit(&mut self) {
         self.resolver.close_page();
+    }
+
+    pub fn read_to(&self) -> Offset {
+        self.read_to
     }
 
     pub fn unemitted(&self) -> usize {

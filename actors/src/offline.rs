@@ -39,7 +39,7 @@ impl Events {
 impl Offline {
     pub fn new(settings: &Settings) -> Self {
         Self {
-            rules: Rules::of(settings),
+            rules: Rules::of(settings, None),
             max_buffered_bytes: settings.max_buffered_bytes.as_u64() as usize,
             scanner: Scanner::default(),
             agents: Vec::new(),

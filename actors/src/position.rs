@@ -1,6 +1,6 @@
 //! Places and times in a partition of the log.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub type Offset = i64;
 
@@ -19,4 +19,8 @@ pub struct Position {
 pub(crate) fn millis(duration: Duration) -> LogTime {
     // Far beyond any real setting, and small enough to add to a time.
     duration.as_millis().min(1 << 60) as LogTime
+}
+
+pub(crate) fn system_time(log_time: LogTime) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(log_time.max(0) as u64)
 }
