@@ -5,7 +5,9 @@ mod doctor;
 mod find;
 mod graph_args;
 mod init;
+mod resolve;
 mod secret;
+mod ship;
 mod store;
 mod trace;
 
@@ -30,6 +32,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Resolve(resolve::Args),
+    Ship(ship::Args),
     Init(init::Args),
     Doctor(doctor::Args),
     Store(store::Args),
@@ -54,6 +58,8 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Doctor(args) => doctor::run(args, &config),
         Command::Init(args) => init::run(args, &config),
+        Command::Resolve(args) => resolve::run(args, &config),
+        Command::Ship(args) => ship::run(args, &config),
         Command::Store(args) => store::run(args, config),
         Command::Find(args) => find::run(args, &config),
         Command::Trace(args) => trace::run(args, &config),

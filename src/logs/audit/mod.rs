@@ -1,0 +1,170 @@
+//! Linux audit logs.
+//!
+//! Lines are parsed (`record`), joined into events (`event`, `window`), placed in their host's boot
+//! (`host`, `boots`), given to a process (`processes`) and mapped (`map`).
+
+mod allocator;
+mod boots;
+mod call;
+mod event;
+mod host;
+mod map;
+mod paths;
+mod processes;
+mod record;
+mod syscalls;
+mod window;
+
+use hashbrown::HashSet;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use self::event::{Event, Refused};
+use self::host::Host;
+use self::map::Mapper;
+use self::record::{Fault, Record};
+use self::syscalls::Action;
+use self::window::Window;
+use super::agents::{Family, MAX_HOSTS, host_name};
+use super::memory::{Map, Memory};
+use super::reader::Run;
+use super::tally::Place;
+
+/// How many generations may each be logged before the fork that made them.
+const MAX_LATE_FORKS: usize = 8;
+const RECORDS_FOR_START: usize = 32;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Reader {
+    window: Window,
+    hosts: Vec<Host>,
+    by_name: Map<String, usize>,
+    /// The node of the last record, as it was written, and its host.
+    #[serde(skip)]
+    last_node: Option<(Vec<u8>, usize)>,
+}
+
+/// When a log starts, and the hosts at its start. One record would not do for the time, as it may
+/// be of a call that blocked.
+pub(super) fn preview(head: &[u8]) -> (Option<(u64, u32)>, HashSet<String>) {
+    let lines = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    let records = Vec::from_iter(lines.filter_map(|line| Record::parse(line).ok()));
+    let stamps =
+        records.iter().take(RECORDS_FOR_START).map(|it| (it.stamp.millis, it.stamp.serial));
+    (stamps.max(), records.iter().map(|record| host_name(record.node)).collect())
+}
+
+impl Reader {
+    /// Says whether the line is an audit record.
+    pub fn line(&mut self, run: &mut Run, place: Place, line: &[u8]) -> anyhow::Result<bool> {
+        let record = match Record::parse(line) {
+            Ok(record) => record,
+            Err(Fault::Foreign) => return Ok(false),
+            Err(Fault::NoStamp) => {
+                run.tally.unreadable(place, "an audit record has no time and serial");
+                return Ok(true);
+            }
+            Err(Fault::Interpreted) => {
+                let cause = "its times are local dates, as `ausearch -i` prints them, which show \
+                             neither the zone nor the order of day and month; use `ausearch --raw`";
+                run.tally.unreadable(place, "its time is a local date");
+                run.tally.damaged(place, cause.to_owned());
+                return Ok(true);
+            }
+        };
+        run.tally.recognised(place);
+        let Some(host) = self.host(run, record.node)? else {
+            run.tally.unreadable(place, &format!("the log has more than {MAX_HOSTS} hosts"));
+            return Ok(true);
+        };
+        match self.window.add(host, &record, place) {
+            Ok(()) => {}
+            Err(Refused::CutShort) => run.tally.unreadable(place, "a SYSCALL record is cut short"),
+            Err(Refused::PastLimit) => run.tally.pass_over("records past the limit for one event"),
+        }
+        while self.window.is_due() && self.map_next(run) {}
+        Ok(true)
+    }
+
+    pub fn close_events(&mut self, run: &mut Run) {
+        while self.map_next(run) {}
+    }
+
+    /// Maps what has waited long enough in a followed log, and says whether anything had.
+    pub fn age(&mut self, run: &mut Run, may_close: bool) -> bool {
+        (0..self.window.age(may_close)).filter(|_| self.map_next(run)).count() > 0
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = (Family, &String, Uuid)> {
+        let agent = |at: usize| self.hosts.get(at).map(|host| host.agent);
+        self.by_name.iter().filter_map(move |(name, &at)| Some((Family::Audit, name, agent(at)?)))
+    }
+
+    pub fn remember(&self, memory: &Memory) -> anyhow::Result<()> {
+        self.hosts.iter().try_for_each(|host| host.remember(memory))
+    }
+
+    fn host(&mut self, run: &mut Run, node: &[u8]) -> anyhow::Result<Option<usize>> {
+        if let Some((_, host)) = self.last_node.as_ref().filter(|(last, _)| last == node) {
+            return Ok(Some(*host));
+        }
+        let name = host_name(node);
+        let host = match self.by_name.get(&name) {
+            Some(&host) => host,
+            None if self.hosts.len() == MAX_HOSTS => return Ok(None),
+            None => {
+                self.hosts.push(Host::new(run.agent(Family::Audit, &name)?, &run.memory)?);
+                self.by_name.insert(name, self.hosts.len() - 1);
+                self.hosts.len() - 1
+            }
+        };
+        self.last_node = Some((node.to_vec(), host));
+        Ok(Some(host))
+    }
+
+    /// Says whether there was an event.
+    fn map_next(&mut self, run: &mut Run) -> bool {
+        let Some(event) = self.window.pop() else { return false };
+        let in_sequence = event.is_in_sequence();
+        if in_sequence {
+            self.hosts[event.host].enter(&event, &self.window);
+        }
+        if !event.mapped {
+            let child_is_seen = event.call.is_some_and(|call| {
+                call.child().is_some()
+                    && self.window.confirms(event.host, &call, event.stamp.millis)
+            });
+            self.map(run, &event, child_is_seen, MAX_LATE_FORKS);
+        }
+        if in_sequence {
+            self.hosts[event.host].leave(event.stamp);
+        }
+        true
+    }
+
+    fn map(&mut self, run: &mut Run, event: &Event, child_is_seen: bool, depth: usize) {
+        if depth > 0
+            && let Some(fork) = self.take_late_fork(event)
+        {
+            self.map(run, &fork, true, depth - 1);
+        }
+        let host = &mut self.hosts[event.host];
+        let outcome = Mapper { host, batch: &mut run.batch, event, child_is_seen }.map();
+        run.tally.log_event(event.place, outcome);
+    }
+
+    /// A child can be logged before the fork that made it returns. That fork then goes first.
+    fn take_late_fork(&mut self, event: &Event) -> Option<Event> {
+        let call = event.call.as_ref()?;
+        let fork = self.window.late_fork(event.host, call.pid, event.stamp.millis)?;
+        let is_parent = fork.call?.parent_of_child() == call.ppid;
+        // Within one tick of the clock, this may as well be the last record of the old holder.
+        let may_be_older = fork.stamp.millis == event.stamp.millis
+            && call.action() != Some(Action::Exec)
+            && self.hosts[event.host].processes.live(call.pid).is_some();
+        (is_parent && !may_be_older).then(|| {
+            fork.mapped = true;
+            fork.clone()
+        })
+    }
+}

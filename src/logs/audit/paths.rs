@@ -1,0 +1,167 @@
+//! The files that an event's PATH records name.
+
+use std::borrow::Cow;
+
+use provstream_proto::{IdentityOp, IdentityScope};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::call::Call;
+use super::event::{Event, Part};
+use super::record::{Fields, Value};
+use crate::logs::encode::{self, FILE, Kind};
+
+const AT_FDCWD: u32 = 0xffff_ff9c;
+/// File systems in memory number their inodes afresh at each boot.
+const VOLATILE_FOLDERS: [&[u8]; 5] = [b"/proc/", b"/sys/", b"/dev/", b"/run/", b"/var/run/"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FileId {
+    /// Major and minor.
+    device: (u32, u32),
+    inode: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Normal,
+    Create,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Item<'a> {
+    pub number: u32,
+    pub role: Role,
+    pub id: Option<FileId>,
+    pub name: Value<'a>,
+}
+
+/// Which of a call's names an item has. Each has a folder argument of its own.
+#[derive(Clone, Copy)]
+pub enum Name {
+    First,
+    Last,
+}
+
+pub struct File<'a> {
+    pub id: Option<FileId>,
+    /// Relative if its folder is not logged, and empty if the call had only a descriptor.
+    pub path: Cow<'a, [u8]>,
+}
+
+pub struct Paths<'a> {
+    event: &'a Event,
+    call: &'a Call,
+    /// In the kernel's order, without the folders.
+    pub items: SmallVec<[Item<'a>; 4]>,
+}
+
+impl<'a> Paths<'a> {
+    pub fn of(event: &'a Event, call: &'a Call) -> Self {
+        let mut items: SmallVec<[Item; 4]> = event.all(Part::Path).filter_map(item).collect();
+        items.sort_by_key(|item| item.number);
+        items.dedup_by_key(|item| item.number);
+        Self { event, call, items }
+    }
+
+    pub fn with_role(&self, role: Role) -> impl DoubleEndedIterator<Item = &Item<'a>> {
+        self.items.iter().filter(move |item| item.role == role)
+    }
+
+    pub fn file(&self, item: &Item<'a>, which: Name) -> File<'a> {
+        let name = item.name.text();
+        let folder = self.call.syscall.and_then(|call| call.folders).map(|at| at[which as usize]);
+        let from_cwd = folder.is_none_or(|at| {
+            self.call.arguments[usize::from(at)].is_none_or(|fd| fd as u32 == AT_FDCWD)
+        });
+        let cwd = (from_cwd && !name.is_empty() && !name.starts_with(b"/"))
+            .then(|| Fields::get(self.event.first(Part::Cwd)?, "cwd"))
+            .flatten();
+        let path = match cwd.map(Value::text) {
+            Some(cwd) if cwd.starts_with(b"/") => joined(&cwd, &name).into(),
+            _ if name.starts_with(b"/") && !is_plain(&name) => joined(b"/", &name).into(),
+            _ => name,
+        };
+        File { id: item.id, path }
+    }
+}
+
+/// `None` for a folder, and for a record that was cut short.
+fn item(body: &[u8]) -> Option<Item<'_>> {
+    let (mut number, mut name, mut inode, mut device) = (None, None, None, None);
+    let (mut role, mut whole) = (Role::Normal, false);
+    for (key, value) in Fields(body) {
+        match key {
+            b"item" => number = value.decimal(),
+            b"name" => name = Some(value),
+            b"inode" => inode = value.decimal(),
+            b"dev" => device = device_number(value.raw),
+            // Old kernels end the record here.
+            b"rdev" => whole = true,
+            b"nametype" | b"objtype" => {
+                role = match value.raw.first()? {
+                    b'P' => return None,
+                    b'C' => Role::Create,
+                    b'D' => Role::Delete,
+                    _ => Role::Normal,
+                };
+                whole = true;
+                break;
+            }
+            _ => {}
+        }
+    }
+    let id = device.zip(inode).map(|(device, inode)| FileId { device, inode });
+    let name = name.filter(|name| id.is_some() || !name.text().is_empty())?;
+    whole.then_some(Item { number: number?, role, id, name })
+}
+
+fn device_number(text: &[u8]) -> Option<(u32, u32)> {
+    let (major, minor) = str::from_utf8(text).ok()?.split_once(':')?;
+    Some((u32::from_str_radix(major, 16).ok()?, u32::from_str_radix(minor, 16).ok()?))
+}
+
+fn is_plain(path: &[u8]) -> bool {
+    !path.ends_with(b"/") && !path.windows(2).any(|pair| matches!(pair, b"//" | b"/."))
+}
+
+/// Only a leading `..` is resolved: the working folder has no symbolic links, but `name` may.
+fn joined(folder: &[u8], name: &[u8]) -> Vec<u8> {
+    let mut path = Vec::with_capacity(folder.len() + 1 + name.len());
+    path.extend_from_slice(folder.strip_suffix(b"/").unwrap_or(folder));
+    let mut leading = true;
+    for part in name.split(|&byte| byte == b'/') {
+        match part {
+            b"" | b"." => {}
+            b".." if leading => path.truncate(memchr::memrchr(b'/', &path).unwrap_or(0)),
+            _ => {
+                leading = false;
+                path.push(b'/');
+                path.extend_from_slice(part);
+            }
+        }
+    }
+    if path.is_empty() {
+        path.push(b'/');
+    }
+    path
+}
+
+impl File<'_> {
+    pub fn write(&self, event: &mut encode::Fields, op: IdentityOp) {
+        let volatile = self.id.is_some_and(|id| id.device.0 == 0)
+            && VOLATILE_FOLDERS.iter().any(|folder| self.path.starts_with(folder));
+        let kind = if volatile { Kind(FILE.0, IdentityScope::UntilPowerOff) } else { FILE };
+        event.destination(kind, op, |file| match self.id {
+            Some(FileId { device: (major, minor), inode }) => {
+                file.text("path", &self.path);
+                file.required_number("inode", inode, 0);
+                // As the kernel packs it.
+                file.required_number("device", u64::from(major) << 20 | u64::from(minor), 0);
+            }
+            None if self.path.starts_with(b"/") => file.required_text("path", &self.path, 1),
+            None => file.text("path", &self.path),
+        });
+    }
+}

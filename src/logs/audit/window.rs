@@ -1,0 +1,121 @@
+//! The events that are held back: until their records are all there, and for a look at what follows.
+
+use std::collections::{HashSet, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use super::boots::is_just_before;
+use super::call::Call;
+use super::event::{Event, Refused};
+use super::record::{Record, Stamp};
+use crate::logs::tally::Place;
+
+/// How many later events are seen before one is mapped.
+const LOOKAHEAD: usize = 128;
+/// How many later events one waits for its last record.
+const MAX_EVENTS: usize = 4096;
+/// The same two waits, for a log that grows slowly.
+const LOOKAHEAD_TICKS: u8 = 3;
+const MAX_TICKS: u8 = 16;
+const MAX_BYTES: usize = 64 * 1024 * 1024;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Window {
+    /// As they came, but for small reversals of a host's serials, which are put right.
+    events: VecDeque<Event>,
+    open: HashSet<(usize, Stamp), hashbrown::DefaultHashBuilder>,
+    /// The PIDs that the forks among the events returned.
+    children: VecDeque<u32>,
+    bytes: usize,
+}
+
+impl Window {
+    pub fn add(&mut self, host: usize, record: &Record, place: Place) -> Result<(), Refused> {
+        let is_it = |event: &Event| event.stamp == record.stamp && event.host == host;
+        let at = if self.events.back().is_some_and(is_it) {
+            self.events.len() - 1
+        } else if self.open.insert((host, record.stamp)) {
+            self.insert(Event::new(host, record.stamp, place))
+        } else {
+            let found = self.events.iter().rposition(is_it);
+            found.unwrap_or_else(|| self.insert(Event::new(host, record.stamp, place)))
+        };
+        let event = &mut self.events[at];
+        let (bytes, had_call) = (event.bytes(), event.call.is_some());
+        if had_call && record.kind == b"SYSCALL" {
+            return Ok(());
+        }
+        let added = event.add(record);
+        self.bytes += event.bytes() - bytes;
+        if !had_call {
+            self.children.extend(event.call.as_ref().and_then(Call::child));
+        }
+        added
+    }
+
+    fn insert(&mut self, event: Event) -> usize {
+        let is_later =
+            |other: &&Event| other.host == event.host && is_just_before(event.stamp, other.stamp);
+        let at = self.events.len() - self.events.iter().rev().take_while(is_later).count();
+        self.events.insert(at, event);
+        at
+    }
+
+    pub fn is_due(&self) -> bool {
+        let count = self.events.len();
+        (count > LOOKAHEAD && self.events[0].complete)
+            || count > MAX_EVENTS
+            || self.bytes > MAX_BYTES
+    }
+
+    /// Returns how many events have waited long enough.
+    pub fn age(&mut self, may_close: bool) -> usize {
+        self.events.iter_mut().for_each(|event| event.age = event.age.saturating_add(1));
+        let last = self.events.len().saturating_sub(1);
+        let is_due = |(at, event): &(usize, &Event)| match event.complete {
+            true => event.age >= LOOKAHEAD_TICKS,
+            false => event.age >= MAX_TICKS && (may_close || *at < last),
+        };
+        self.events.iter().enumerate().take_while(is_due).count()
+    }
+
+    pub fn pop(&mut self) -> Option<Event> {
+        let event = self.events.pop_front()?;
+        self.open.remove(&(event.host, event.stamp));
+        self.bytes = self.bytes.saturating_sub(event.bytes());
+        let child = event.call.as_ref().and_then(Call::child);
+        if let Some(at) = child.and_then(|pid| self.children.iter().position(|other| *other == pid))
+        {
+            self.children.remove(at);
+        }
+        Some(event)
+    }
+
+    /// The host's next events.
+    pub fn following(&self, host: usize) -> impl Iterator<Item = &Event> {
+        let near = self.events.iter().take(2 * LOOKAHEAD);
+        near.filter(move |event| event.host == host && event.is_in_sequence())
+    }
+
+    /// A fork that made `pid` no later than `millis`, though it is logged later.
+    pub fn late_fork(&mut self, host: usize, pid: u32, millis: u64) -> Option<&mut Event> {
+        if !self.children.contains(&pid) {
+            return None;
+        }
+        self.events.iter_mut().take(2 * LOOKAHEAD).find(|event| {
+            event.call.as_ref().is_some_and(|call| call.exit == pid && call.child().is_some())
+                && (event.host, event.mapped) == (host, false)
+                && event.stamp.millis <= millis
+        })
+    }
+
+    /// Whether the child of this fork shows up under the PID that the fork returned.
+    pub fn confirms(&self, host: usize, fork: &Call, millis: u64) -> bool {
+        self.following(host).any(|event| {
+            event
+                .call
+                .is_some_and(|call| (call.pid, call.ppid) == (fork.exit, fork.parent_of_child()))
+                && event.stamp.millis >= millis
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! Turns the logs that hosts already write into events: Linux audit, Sysmon, and our own files.
+
+mod agents;
+mod audit;
+mod encode;
+mod endpoint;
+mod files;
+mod follow;
+mod frames;
+mod input;
+mod memory;
+mod proto;
+mod reader;
+mod syslog;
+mod sysmon;
+mod tally;
+mod text;
+
+use provstream_actors::{Offline, Settings};
+use uuid::Uuid;
+
+pub use self::agents::Agents;
+pub use self::files::Refusal;
+pub use self::follow::{Follower, Target};
+pub use self::input::Input;
+pub use self::memory::Memory;
+pub use self::reader::{Reader, State};
+pub use self::tally::Tally;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// Told from the content
+    #[default]
+    Auto,
+    /// Linux audit, RAW or ENRICHED, also inside syslog
+    Auditd,
+    /// Sysmon as EVTX, XML, JSON or syslog
+    Sysmon,
+    /// ProvenanceEvent messages, each after its length as a varint
+    Proto,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Options {
+    /// What the files hold
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// The host's id, where the log names no host or its name is not unique
+    #[arg(long, value_name = "UUID")]
+    pub agent_id: Option<Uuid>,
+    /// For a caller that prints to the terminal meanwhile.
+    #[arg(skip)]
+    pub hide_progress: bool,
+}
+
+/// Gives `sink` each event of the logs with its agent, as `ship` would send it. All records that
+/// name no host count as one host's. The caller shows the tally, then checks its verdict.
+pub fn read(
+    inputs: Vec<Input>,
+    options: &Options,
+    sink: impl FnMut(Uuid, &[u8]) -> anyhow::Result<()>,
+) -> anyhow::Result<Tally> {
+    let agents = Agents::new(options.agent_id, Some(String::new()));
+    let mut reader = Reader::new(options.format, agents, Memory::default(), State::default());
+    reader.read_all(inputs, !options.hide_progress, sink)?;
+    Ok(reader.run.tally)
+}
+
+/// As [`read`], but the events come ordered and resolved.
+pub fn resolve(
+    inputs: Vec<Input>,
+    options: &Options,
+    settings: &Settings,
+    mut sink: impl FnMut(&[u8]) -> anyhow::Result<()>,
+) -> anyhow::Result<Tally> {
+    let mut processor = Offline::new(settings);
+    let tally = read(inputs, options, |_, event| {
+        let released = processor.push(event).map_err(|reason| Refusal(reason.to_string()))?;
+        released.iter().try_for_each(&mut sink)
+    })?;
+    while let Some(released) = processor.finish() {
+        released.iter().try_for_each(&mut sink)?;
+    }
+    Ok(tally)
+}
