@@ -15,7 +15,7 @@ use crate::config::LogFormat;
 use crate::terminal::inert;
 
 /// actix tells of every worker that it starts.
-const DEFAULT_FILTER: &str = "info,actix_server=warn";
+const DEFAULT_FILTER: &str = "info,actix_server=warn,evtx=off";
 
 /// Reports, when dropped, the repeats that are still only counted.
 #[must_use]
