@@ -97,7 +97,7 @@ pub(super) fn is_outage(code: RDKafkaErrorCode) -> bool {
 pub(super) fn refusal(kafka: &KafkaConfig, report: &str) -> Option<Refused> {
     let broker = broker_in(report).unwrap_or(&kafka.brokers);
     let says = |words| report.contains(words);
-    let message = if says("Authentication failed") {
+    let message = if report.to_lowercase().contains("authentication failed") {
         return Some(wrong_login(kafka));
     } else if says("certificate verify failed") {
         format!(
@@ -158,5 +158,12 @@ mod tests {
                       failed: Local: Broker transport failure (after 0ms in state DOWN)";
         assert!(refusal(&KafkaConfig::default(), report).is_none());
         assert_eq!(broker_in(report), Some("k1:9093"));
+    }
+
+    #[test]
+    fn redpanda_refuses_a_login_in_other_words_than_kafka() {
+        let report = "sasl_ssl://k1:9093/1: SASL authentication error: SASL authentication \
+                      failed: security: Invalid credentials";
+        assert!(refusal(&KafkaConfig::default(), report).unwrap().0.starts_with("login failed"));
     }
 }

@@ -96,7 +96,7 @@ fn a_new_cluster_is_awaited_and_its_passwords_are_never_changed() {
         "left as it is: the password of user agent",
     );
     assert_eq!(fs::read_to_string(stack.config_file(Role::Agent)).unwrap(), config);
-    for role in Role::SERVICES {
+    for role in [Role::Admin].into_iter().chain(Role::SERVICES) {
         run(role, &["doctor"]).succeed();
     }
 

@@ -7,7 +7,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::{Finding, Findings, failure, good};
+use super::{Finding, Findings, failure, good, once_coordinated};
 use crate::cluster::roles::Role;
 use crate::cluster::topic_specs::EVENT_RETENTION;
 use crate::config::{Config, KafkaConfig};
@@ -105,7 +105,8 @@ fn measure(kafka: &KafkaConfig, topic: &str, group: &str) -> KafkaResult<Backlog
     }
     let mut backlog = Backlog::default();
     let mut behind = TopicPartitionList::new();
-    for committed in consumer.committed_offsets(partitions, TIMEOUT)?.elements() {
+    let offsets = || consumer.committed_offsets(partitions.clone(), TIMEOUT);
+    for committed in once_coordinated(offsets, KafkaError::rdkafka_error_code)?.elements() {
         committed.error()?;
         let (low, high) = consumer.fetch_watermarks(topic, committed.partition(), TIMEOUT)?;
         let mut next = low;

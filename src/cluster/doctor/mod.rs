@@ -5,10 +5,15 @@ mod rights;
 mod secrets;
 mod topics;
 
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rdkafka::error::RDKafkaErrorCode;
+
 use super::roles::Role;
 use crate::config::{Config, Security};
 use crate::exit::Misuse;
-use crate::kafka::admin::Admin;
+use crate::kafka::admin::{Admin, TIMEOUT};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -90,4 +95,25 @@ fn connection(admin: &Admin) -> Findings {
             ),
         ],
     })
+}
+
+/// Repeats a request about a group while that has no coordinator. A new cluster chooses them only
+/// when it is first asked for one.
+fn once_coordinated<T, E>(
+    request: impl Fn() -> Result<T, E>,
+    code: impl Fn(&E) -> Option<RDKafkaErrorCode>,
+) -> Result<T, E> {
+    use RDKafkaErrorCode::*;
+    let deadline = Instant::now() + TIMEOUT;
+    loop {
+        let answer = request();
+        match answer.as_ref().err().and_then(&code) {
+            Some(CoordinatorNotAvailable | CoordinatorLoadInProgress | NotCoordinator)
+                if Instant::now() < deadline =>
+            {
+                sleep(Duration::from_millis(100))
+            }
+            _ => return answer,
+        }
+    }
 }

@@ -1,12 +1,9 @@
 //! What a role may do, against what it should: no less, and no more.
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
-
-use rdkafka::error::RDKafkaErrorCode::{self, *};
+use rdkafka::error::RDKafkaErrorCode::{GroupAuthorizationFailed, TopicAuthorizationFailed};
 use rdkafka::producer::{BaseProducer, Producer};
 
-use super::{Finding, Findings, failure, good, warning};
+use super::{Finding, Findings, failure, good, once_coordinated, warning};
 use crate::cluster::plan::{Plan, Shape};
 use crate::cluster::roles::{self, Role};
 use crate::config::{Config, KafkaConfig};
@@ -17,9 +14,6 @@ use crate::kafka::explain::{self, RUN_INIT};
 use crate::kafka::layout::kafka_tool;
 use crate::kafka::topics::Topics;
 use crate::kafka::watch::Watch;
-
-const NO_COORDINATOR: [RDKafkaErrorCode; 3] =
-    [CoordinatorNotAvailable, CoordinatorLoadInProgress, NotCoordinator];
 
 pub(super) fn check(admin: &Admin, role: Role, config: &Config) -> Findings {
     if role == Role::Admin { of_everyone(admin) } else { of_one(admin, role, config) }
@@ -64,19 +58,10 @@ fn of_one(admin: &Admin, role: Role, config: &Config) -> Findings {
 }
 
 fn allowed_on_group(admin: &Admin, group: &str) -> anyhow::Result<Vec<Operation>> {
-    let deadline = Instant::now() + TIMEOUT;
     admin.ask(&format!("describe group {group}"), |cluster| {
-        loop {
-            match cluster.allowed_on_group(group) {
-                Err(denied) if denied.code == GroupAuthorizationFailed => return Ok(Vec::new()),
-                // A new cluster chooses coordinators only when it is first asked for one.
-                Err(failure)
-                    if NO_COORDINATOR.contains(&failure.code) && Instant::now() < deadline =>
-                {
-                    sleep(Duration::from_millis(100));
-                }
-                answer => return answer,
-            }
+        match once_coordinated(|| cluster.allowed_on_group(group), |failure| Some(failure.code)) {
+            Err(denied) if denied.code == GroupAuthorizationFailed => Ok(Vec::new()),
+            answer => answer,
         }
     })
 }
@@ -124,7 +109,9 @@ fn of_everyone(admin: &Admin) -> Findings {
     let kafka = admin.kafka();
     let plan = Plan::make(admin, Shape::default())?;
     let users = plan.users.iter().map(|user| format!("there is no user {user}; {RUN_INIT}"));
-    let acls = plan.acls.iter().map(|acl| format!("the ACL \"{acl}\" is missing; {RUN_INIT}"));
+    let count = plan.acls.len();
+    let missing = |acl| format!("ACLs are missing ({count}, such as \"{acl}\"); {RUN_INIT}");
+    let acls = plan.acls.first().map(missing);
     let mut findings: Vec<_> = users.chain(acls).map(failure).collect();
     let acls = admin.ask("list the ACLs", |cluster| cluster.acls())?;
     findings.extend(acls.iter().filter_map(|acl| judge(kafka, acl)));
