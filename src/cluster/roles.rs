@@ -38,7 +38,8 @@ impl Role {
         let default = format!("{}{self}", config.kafka.topic_prefix);
         match self {
             Self::EventProcessor => Some(config.processor.group.clone().unwrap_or(default)),
-            Self::Database | Self::ThroughputMon => Some(default),
+            Self::Database => Some(config.store.group(&config.kafka)),
+            Self::ThroughputMon => Some(default),
             Self::Admin | Self::Agent => None,
         }
     }

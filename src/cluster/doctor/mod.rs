@@ -62,6 +62,9 @@ pub fn examine(
         Ok(passed)
     };
     check("secrets", Ok(secrets::check(&config.secret)))?;
+    if role == Role::Database {
+        check("postgres", database(config))?;
+    }
     if !check("connection", connection(&admin))? {
         return Ok(());
     }
@@ -75,6 +78,13 @@ pub fn examine(
         check("lag", lag::check(&admin, role, config))?;
     }
     Ok(())
+}
+
+fn database(config: &Config) -> Findings {
+    Ok(vec![good(match crate::store::check(&config.store)? {
+        true => "it answers, and has the store's tables",
+        false => "it answers; `provstream store` will make its tables",
+    })])
 }
 
 fn connection(admin: &Admin) -> Findings {

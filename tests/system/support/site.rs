@@ -35,6 +35,7 @@ impl Site {
         }
         site.set(Role::EventProcessor, "debug.listen", "127.0.0.1:0");
         site.set(Role::ThroughputMon, "monitor.listen", "127.0.0.1:0");
+        site.set(Role::Database, "store.listen", "127.0.0.1:0");
         site
     }
 
