@@ -1,5 +1,6 @@
 //! The commands and services of the `provstream` binary.
 
+pub mod browse;
 pub mod cluster;
 pub mod commands;
 pub mod config;
@@ -9,10 +10,12 @@ pub mod json;
 pub mod kafka;
 pub mod logging;
 pub mod logs;
+pub mod monitor;
 pub mod secret;
 pub mod signals;
 pub mod stdout;
 pub mod store;
+pub mod table;
 pub mod terminal;
 pub mod text_file;
 pub mod web;

@@ -5,11 +5,13 @@
 
 mod compose;
 mod framing;
+mod glance;
 mod stamp;
 mod view;
 mod wire;
 
 pub use framing::unframe;
+pub use glance::Glance;
 pub use stamp::{STAMP_BYTES, stamp};
 pub use view::{EventView, ObjectView, Properties, PropertyView, Text, ValueView};
 pub use wire::{Malformed, Reader, put_bytes, put_nested, put_varint};

@@ -4,11 +4,15 @@ mod completions;
 mod doctor;
 mod find;
 mod graph_args;
+mod groups;
 mod init;
 mod resolve;
+mod monitor;
 mod secret;
 mod ship;
 mod store;
+mod tail;
+mod topics;
 mod trace;
 
 use std::path::PathBuf;
@@ -39,6 +43,10 @@ enum Command {
     Store(store::Args),
     Find(find::Args),
     Trace(trace::Args),
+    Monitor(monitor::Args),
+    Topics(topics::Args),
+    Groups(groups::Args),
+    Tail(tail::Args),
     Secret(secret::Args),
     Completions(completions::Args),
 }
@@ -63,6 +71,10 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Store(args) => store::run(args, config),
         Command::Find(args) => find::run(args, &config),
         Command::Trace(args) => trace::run(args, &config),
+        Command::Monitor(args) => monitor::run(args, &config),
+        Command::Topics(args) => topics::run(args, &config),
+        Command::Groups(args) => groups::run(args, &config),
+        Command::Tail(args) => tail::run(args, &config),
         Command::Secret(args) => secret::run(args, &config),
     }
 }

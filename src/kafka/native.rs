@@ -6,6 +6,8 @@
 //! and a queue may be destroyed while a request to it is still under way.
 #![allow(unsafe_code)]
 
+mod browse;
+
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::{null, null_mut};
@@ -22,6 +24,7 @@ use rdkafka::producer::{BaseProducer, Producer};
 use secrecy::{ExposeSecret, SecretString};
 use uuid::Uuid;
 
+pub use self::browse::{Member, Offsets};
 use super::acl::{Acl, Kind, Operation, Resource};
 use super::watch::Watch;
 

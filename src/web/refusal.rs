@@ -21,6 +21,11 @@ impl Refusal {
     pub fn bad_request(reason: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, reason)
     }
+
+    /// `forms` lists the requests that there are.
+    pub fn unknown_route(forms: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("there is no such route; use {forms}"))
+    }
 }
 
 impl ResponseError for Refusal {

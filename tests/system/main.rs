@@ -6,8 +6,10 @@
 
 pub mod support;
 
+mod browse;
 mod doctor;
 mod init;
+mod monitor;
 mod rights;
 mod secrets;
 mod store;

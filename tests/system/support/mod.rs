@@ -1,6 +1,7 @@
 //! What system tests share. Everything here panics on failure, and cleans up when dropped.
 
 mod database;
+mod http;
 mod process;
 mod records;
 mod site;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 pub use provstream::cluster::roles::Role;
 
 pub use self::database::Database;
+pub use self::http::Endpoint;
 pub use self::process::{Finished, Process, Run, provstream};
 pub use self::records::{Record, Writer};
 pub use self::site::Site;

@@ -1,0 +1,29 @@
+//! `provstream monitor`: live rates and a stream browser, as a web page.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::browse::Kafka;
+use crate::config::Config;
+use crate::monitor;
+
+/// Serve live rates and a browser for topics, groups and messages (as throughputmon)
+///
+/// It reads from the topic's end, joins no group and commits nothing.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  provstream monitor --config throughputmon.toml")]
+pub struct Args {
+    /// The topic to count at first; the page can switch it
+    #[arg(long, default_value = "RawEvents")]
+    topic: String,
+}
+
+pub fn run(args: Args, config: &Config) -> anyhow::Result<()> {
+    let kafka = Arc::new(Kafka::connect(&config.kafka)?);
+    let server = monitor::serve(&config.monitor, kafka.clone(), &args.topic)?;
+    tracing::info!("the monitor is at {}", server.url());
+    loop {
+        std::thread::sleep(Duration::from_secs(1));
+        kafka.check_login()?;
+    }
+}

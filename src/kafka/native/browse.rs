@@ -1,0 +1,159 @@
+//! Requests about offsets and consumer groups. The promises in the parent's comment hold here too.
+
+use std::collections::BTreeMap;
+use std::ptr::null;
+
+use rdkafka::bindings::rd_kafka_IsolationLevel_t::*;
+use rdkafka::bindings::*;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::producer::Producer;
+use rdkafka::{Offset, TopicPartitionList};
+use serde::Serialize;
+
+use super::{
+    Answer, Owned, Requests, array, c_text, check, check_error, failure, list, only, text,
+};
+
+/// By topic, then by partition.
+pub type Offsets = BTreeMap<String, BTreeMap<i32, i64>>;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Member {
+    pub id: String,
+    pub client: String,
+    pub host: String,
+    /// By topic.
+    pub partitions: BTreeMap<String, Vec<i32>>,
+}
+
+impl Requests<'_> {
+    /// Those that this client may describe.
+    pub fn topic_names(&self) -> Answer<Vec<String>> {
+        let metadata =
+            self.client.client().fetch_metadata(None, self.timeout).map_err(|error| {
+                failure(error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown))
+            })?;
+        Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
+    }
+
+    /// One offset for each partition, in their order. `at` is `Beginning`, `End`, or a time in
+    /// milliseconds, which gives -1 where no record is that new. With `committed`, a partition ends
+    /// where its first open transaction begins.
+    pub fn offsets(
+        &self,
+        topic: &str,
+        partitions: i32,
+        at: Offset,
+        committed: bool,
+    ) -> Answer<Vec<i64>> {
+        // `TopicPartitionList` would panic at a name with a zero byte.
+        c_text(topic)?;
+        let mut asked = TopicPartitionList::new();
+        asked.add_partition_range(topic, 0, partitions - 1);
+        asked.set_all_offsets(at).map_err(|_| failure(RDKafkaErrorCode::InvalidArgument))?;
+        let level = match committed {
+            true => RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED,
+            false => RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED,
+        };
+        // SAFETY: see the parent's comment, here and in every method below.
+        unsafe {
+            let event = self.send(|client, options, queue| {
+                // Options for any request take this setting, so there is no error to free.
+                rd_kafka_AdminOptions_set_isolation_level(options.cast_mut(), level);
+                rd_kafka_ListOffsets(client, asked.ptr(), options, queue);
+            })?;
+            let result = rd_kafka_event_ListOffsets_result(event.pointer);
+            let mut offsets = BTreeMap::new();
+            for info in list(|count| rd_kafka_ListOffsets_result_infos(result, count)) {
+                let found = &*rd_kafka_ListOffsetsResultInfo_topic_partition(info);
+                check(found.err, null())?;
+                offsets.insert(found.partition, found.offset);
+            }
+            Ok(offsets.into_values().collect())
+        }
+    }
+
+    /// Those that this client may describe.
+    pub fn group_names(&self) -> Answer<Vec<String>> {
+        unsafe {
+            let event = self.send(|client, options, queue| {
+                rd_kafka_ListConsumerGroups(client, options, queue);
+            })?;
+            let result = rd_kafka_event_ListConsumerGroups_result(event.pointer);
+            for error in list(|count| rd_kafka_ListConsumerGroups_result_errors(result, count)) {
+                check_error(error)?;
+            }
+            let groups = list(|count| rd_kafka_ListConsumerGroups_result_valid(result, count));
+            let name = |group| text(rd_kafka_ConsumerGroupListing_group_id(group));
+            Ok(groups.into_iter().map(name).collect())
+        }
+    }
+
+    /// The group's state and its members.
+    pub fn describe_group(&self, name: &str) -> Answer<(String, Vec<Member>)> {
+        let name = c_text(name)?;
+        unsafe {
+            let event = self.send(|client, options, queue| {
+                rd_kafka_DescribeConsumerGroups(client, &mut name.as_ptr(), 1, options, queue);
+            })?;
+            let result = rd_kafka_event_DescribeConsumerGroups_result(event.pointer);
+            let group = only(|count| rd_kafka_DescribeConsumerGroups_result_groups(result, count))?;
+            check_error(rd_kafka_ConsumerGroupDescription_error(group))?;
+            let member = |index| {
+                let member = rd_kafka_ConsumerGroupDescription_member(group, index);
+                let assignment = rd_kafka_MemberDescription_assignment(member);
+                let mut partitions = BTreeMap::<_, Vec<_>>::new();
+                for owned in elements(rd_kafka_MemberAssignment_partitions(assignment)) {
+                    partitions.entry(text(owned.topic)).or_default().push(owned.partition);
+                }
+                Member {
+                    id: text(rd_kafka_MemberDescription_consumer_id(member)),
+                    client: text(rd_kafka_MemberDescription_client_id(member)),
+                    host: text(rd_kafka_MemberDescription_host(member)),
+                    partitions,
+                }
+            };
+            let state = rd_kafka_ConsumerGroupDescription_state(group);
+            let members = 0..rd_kafka_ConsumerGroupDescription_member_count(group);
+            Ok((text(rd_kafka_consumer_group_state_name(state)), members.map(member).collect()))
+        }
+    }
+
+    /// What the group has committed, in the topics that this client may describe.
+    pub fn group_offsets(&self, name: &str) -> Answer<Offsets> {
+        let name = c_text(name)?;
+        unsafe {
+            let asked = rd_kafka_ListConsumerGroupOffsets_new(name.as_ptr(), null());
+            let mut asked = Owned::new(asked, rd_kafka_ListConsumerGroupOffsets_destroy)?;
+            let event = self.send(|client, options, queue| {
+                rd_kafka_ListConsumerGroupOffsets(client, &mut asked.pointer, 1, options, queue);
+            })?;
+            let result = rd_kafka_event_ListConsumerGroupOffsets_result(event.pointer);
+            let group =
+                only(|count| rd_kafka_ListConsumerGroupOffsets_result_groups(result, count))?;
+            check_error(rd_kafka_group_result_error(group))?;
+            let mut offsets = Offsets::new();
+            for found in elements(rd_kafka_group_result_partitions(group)) {
+                if found.offset >= 0 {
+                    let topic = offsets.entry(text(found.topic)).or_default();
+                    topic.insert(found.partition, found.offset);
+                }
+            }
+            Ok(offsets)
+        }
+    }
+}
+
+/// # Safety
+/// `list` is null or a live list. The pointers in the result live as long as it does.
+unsafe fn elements(
+    list: *const rd_kafka_topic_partition_list_t,
+) -> Vec<rd_kafka_topic_partition_t> {
+    let Some(list) = (unsafe { list.as_ref() }) else { return Vec::new() };
+    unsafe {
+        array(|count| {
+            *count = list.cnt as usize;
+            list.elems.cast_const()
+        })
+    }
+}
