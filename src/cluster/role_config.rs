@@ -69,6 +69,9 @@ impl RoleConfig {
         if !admin.topic_prefix.is_empty() {
             text += &format!("topic_prefix = {}\n", quoted(&admin.topic_prefix));
         }
+        if self.role == Role::Database {
+            text += "\n# [store]\n# url = \"postgres://USER:PASSWORD@HOST/DATABASE?sslmode=verify-full\"\n";
+        }
         Ok(text)
     }
 }

@@ -81,6 +81,9 @@ pub fn examine(
 }
 
 fn database(config: &Config) -> Findings {
+    if config.store.url.is_none() {
+        return Ok(vec![warning("store.url is not set; `provstream store` will need it")]);
+    }
     Ok(vec![good(match crate::store::check(&config.store)? {
         true => "it answers, and has the store's tables",
         false => "it answers; `provstream store` will make its tables",
