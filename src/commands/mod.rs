@@ -6,10 +6,12 @@ mod find;
 mod graph_args;
 mod groups;
 mod init;
-mod resolve;
 mod monitor;
+mod resolve;
+mod run;
 mod secret;
 mod ship;
+mod simulate;
 mod store;
 mod tail;
 mod topics;
@@ -40,6 +42,8 @@ enum Command {
     Ship(ship::Args),
     Init(init::Args),
     Doctor(doctor::Args),
+    Run(run::Args),
+    Simulate(simulate::Args),
     Store(store::Args),
     Find(find::Args),
     Trace(trace::Args),
@@ -65,6 +69,8 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Doctor(args) => doctor::run(args, &config),
+        Command::Run(args) => run::run(args, &config),
+        Command::Simulate(args) => simulate::run(args, &config),
         Command::Init(args) => init::run(args, &config),
         Command::Resolve(args) => resolve::run(args, &config),
         Command::Ship(args) => ship::run(args, &config),

@@ -1,11 +1,13 @@
 //! Admin requests that rdkafka leaves unwrapped (ACLs, SCRAM users, topic ids, a client's own
-//! rights), or wraps so that a topic's error is lost. This is the only module with `unsafe`.
+//! rights), or wraps so that a topic's error is lost. With [`batch`], this is the only module with
+//! `unsafe`.
 //!
 //! Every call below rests on the same three promises of librdkafka: a request copies its
 //! arguments before it returns; whatever an accessor returns lives as long as the result's event;
 //! and a queue may be destroyed while a request to it is still under way.
 #![allow(unsafe_code)]
 
+pub mod batch;
 mod browse;
 
 use std::collections::BTreeMap;

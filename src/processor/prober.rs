@@ -1,0 +1,52 @@
+//! Asks the brokers again and again where the partitions end, and whether the topics are still fit.
+//! A consumer's own end-of-partition is not withdrawn when its broker goes away.
+
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use provstream_actors::log::{LogError, PROBE_INTERVAL};
+use rdkafka::Offset;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+
+use super::group::Member;
+use super::offsets::plain_offsets;
+use crate::kafka::watch::Watch;
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+const LAYOUT_INTERVAL: Duration = Duration::from_secs(5);
+/// A poll without a timeout takes only one report.
+const REPORTS_PER_PROBE: usize = 8;
+
+/// Runs until the node leaves. It also takes the log and error reports of `fetchers`.
+pub fn probe(member: &Member, fetchers: &[Arc<BaseConsumer<Watch>>]) {
+    let (group, mut checked_at) = (member.context(), Instant::now());
+    while !group.is_leaving() {
+        sleep(PROBE_INTERVAL);
+        for fetcher in fetchers {
+            (0..REPORTS_PER_PROBE).for_each(|_| _ = fetcher.poll(Duration::ZERO));
+        }
+        if checked_at.elapsed() >= LAYOUT_INTERVAL {
+            match group.cluster.recheck() {
+                Ok(input) => group.membership.send_modify(|membership| {
+                    (membership.input, membership.ends) = (input, Default::default());
+                    membership.probes += 1;
+                }),
+                Err(LogError::Interrupted(why)) => tracing::warn!(actor = "consumer", "{why}"),
+                Err(fatal) => group.note(fatal),
+            }
+            checked_at = Instant::now();
+        }
+        let partitions = group.membership.borrow().partitions.clone();
+        let asked =
+            group.cluster.list(partitions.into_iter().map(|partition| (partition, Offset::End)));
+        if asked.count() > 0
+            && let Ok(found) = member.offsets_for_times(asked, TIMEOUT)
+        {
+            group.membership.send_modify(|membership| {
+                membership.ends = plain_offsets(&found);
+                membership.probes += 1;
+            });
+        }
+    }
+}
