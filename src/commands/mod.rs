@@ -1,6 +1,7 @@
 //! The command line: a file for each command, with its `Args` and its `run`.
 
 mod completions;
+mod demo;
 mod doctor;
 mod find;
 mod graph_args;
@@ -38,6 +39,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     Resolve(resolve::Args),
     Ship(ship::Args),
     Init(init::Args),
@@ -68,6 +70,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     let _logging = logging::init(config.log.format);
     match cli.command {
         Command::Completions(args) => completions::run(args, Cli::command()),
+        Command::Demo(args) => demo::run(args, &config),
         Command::Doctor(args) => doctor::run(args, &config),
         Command::Run(args) => run::run(args, &config),
         Command::Simulate(args) => simulate::run(args, &config),

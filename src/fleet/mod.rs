@@ -1,6 +1,7 @@
 //! A simulated fleet: some hosts busy and some idle, each delivering its events out of order.
 
 mod host;
+mod judge;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -11,6 +12,7 @@ use uuid::Uuid;
 
 use self::host::Host;
 pub use self::host::Observed;
+pub use self::judge::{Judge, Verdict};
 
 /// The most places by which an event moves in its host's order.
 const MAX_DISORDER: u64 = 200;

@@ -115,9 +115,9 @@ impl EmbeddedLog {
         self.0.lock().segment(topic, partition).remove_before(offset);
     }
 
-    /// Keeps only each key's last record in the changelog. Tombstones stay unless told otherwise.
-    pub fn compact(&self, partition: i32, drop_tombstones: bool) {
-        self.0.lock().segment(Topic::Changelog, partition).compact(drop_tombstones);
+    /// Keeps only each key's last record in the changelog. Old tombstones go too.
+    pub fn compact(&self, partition: i32, tombstones_from: Offset) {
+        self.0.lock().segment(Topic::Changelog, partition).compact(tombstones_from);
     }
 
     /// Deletes RawEvents and makes it anew.

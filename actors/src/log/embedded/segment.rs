@@ -105,13 +105,13 @@ impl Segment {
         self.stored.drain(..self.stored.partition_point(|stored| stored.offset < offset));
     }
 
-    pub fn compact(&mut self, drop_tombstones: bool) {
+    pub fn compact(&mut self, tombstones_from: Offset) {
         let settled = self.stored.iter().take_while(|it| it.is_committed().is_some()).count();
         let mut keys = HashSet::new();
         let cleanable: Vec<_> = self.stored.drain(..settled).collect();
         for stored in cleanable.into_iter().rev().filter(|it| it.is_committed() == Some(true)) {
             let is_last = keys.insert(stored.entry.key.clone());
-            if is_last && (stored.entry.value.is_some() || !drop_tombstones) {
+            if is_last && (stored.entry.value.is_some() || stored.offset >= tombstones_from) {
                 self.stored.push_front(stored);
             }
         }
