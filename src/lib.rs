@@ -4,6 +4,7 @@ pub mod browse;
 pub mod cluster;
 pub mod commands;
 pub mod config;
+pub mod debug;
 pub mod demo;
 pub mod exit;
 pub mod fleet;

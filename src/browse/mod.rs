@@ -2,6 +2,7 @@
 //! `topics`, `groups` and `tail` all show what is made here.
 
 pub mod decode;
+mod embedded;
 pub mod groups;
 mod kafka;
 pub mod page;
@@ -9,5 +10,6 @@ pub mod scan;
 mod source;
 pub mod topics;
 
+pub use embedded::Embedded;
 pub use kafka::{Kafka, READER_TUNING};
 pub use source::{At, Group, Item, Reader, Record, Source};

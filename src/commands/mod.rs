@@ -1,5 +1,6 @@
 //! The command line: a file for each command, with its `Args` and its `run`.
 
+mod actors;
 mod completions;
 mod demo;
 mod doctor;
@@ -9,6 +10,7 @@ mod groups;
 mod init;
 mod monitor;
 mod resolve;
+mod restart;
 mod run;
 mod secret;
 mod ship;
@@ -53,6 +55,8 @@ enum Command {
     Topics(topics::Args),
     Groups(groups::Args),
     Tail(tail::Args),
+    Actors(actors::Args),
+    Restart(restart::Args),
     Secret(secret::Args),
     Completions(completions::Args),
 }
@@ -84,6 +88,8 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Topics(args) => topics::run(args, &config),
         Command::Groups(args) => groups::run(args, &config),
         Command::Tail(args) => tail::run(args, &config),
+        Command::Actors(args) => actors::run(args, &config),
+        Command::Restart(args) => restart::run(args, &config),
         Command::Secret(args) => secret::run(args, &config),
     }
 }

@@ -19,8 +19,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, config: &Config) -> anyhow::Result<()> {
+    let listener = monitor::bind(&config.monitor)?;
     let kafka = Arc::new(Kafka::connect(&config.kafka)?);
-    let server = monitor::serve(&config.monitor, kafka.clone(), &args.topic)?;
+    let server = monitor::serve(listener, kafka.clone(), &args.topic)?;
     tracing::info!("the monitor is at {}", server.url());
     loop {
         std::thread::sleep(Duration::from_secs(1));

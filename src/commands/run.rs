@@ -6,7 +6,7 @@ use provstream_actors::Processor;
 
 use crate::config::Config;
 use crate::processor::KafkaLog;
-use crate::signals;
+use crate::{debug, signals};
 
 /// Order and resolve RawEvents into ProcessedEvents, exactly once (as eventprocessor)
 ///
@@ -19,11 +19,14 @@ pub struct Args {}
 pub fn run(Args {}: Args, config: &Config) -> anyhow::Result<()> {
     // Clients' threads outlive `main`. This keeps OpenSSL from tearing itself down under them.
     openssl::init();
+    let listener = debug::bind(&config.debug)?;
     let log = Arc::new(KafkaLog::connect(config)?);
     let system = actix::System::new();
     let outcome = system.block_on(async {
         let stop = signals::stop_requested()?;
         let processor = Processor::start(log.clone(), config.processor.clone());
+        let endpoint = debug::serve(listener, processor.inspector())?;
+        tracing::info!(actor = "supervisor", "the dashboard is at {}", endpoint.url());
         Ok(processor.run_until(stop).await?)
     });
     log.leave();

@@ -68,7 +68,7 @@ fn store(config: &Config, stop: &AtomicBool) -> anyhow::Result<()> {
 fn serve(store: &StoreConfig, metrics: &Metrics) -> anyhow::Result<Server> {
     let serve_on = |listen| {
         let metrics = metrics.clone();
-        web::serve("store", listen, store.token.as_ref(), move |routes| {
+        web::bind("store", listen, store.token.as_ref())?.serve(move |routes| {
             health::routes(routes, metrics.clone());
         })
     };

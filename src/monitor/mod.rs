@@ -18,7 +18,7 @@ use self::counter::{Counter, TICK};
 use self::report::Report;
 use crate::browse::{Source, topics};
 use crate::config::MonitorConfig;
-use crate::web::{self, Server};
+use crate::web::{self, Listener, Server};
 
 /// Each takes a thread and a Kafka client with its buffers. Further ones wait their turn.
 const LOOKUPS_AT_ONCE: usize = 4;
@@ -32,12 +32,12 @@ struct Monitor {
     lookups: Arc<Semaphore>,
 }
 
+pub fn bind(config: &MonitorConfig) -> anyhow::Result<Listener> {
+    web::bind("monitor", &config.listen, config.token.as_ref())
+}
+
 /// Counts `topic` and serves the page, until the server is dropped.
-pub fn serve(
-    config: &MonitorConfig,
-    source: Arc<dyn Source>,
-    topic: &str,
-) -> anyhow::Result<Server> {
+pub fn serve(listener: Listener, source: Arc<dyn Source>, topic: &str) -> anyhow::Result<Server> {
     let counter = Counter::start(source.clone(), &topics::full_name(&*source, topic))?;
     let monitor = Arc::new(Monitor {
         source,
@@ -52,7 +52,7 @@ pub fn serve(
             thread::sleep(TICK);
         }
     })?;
-    web::serve("monitor", &config.listen, config.token.as_ref(), move |routes| {
+    listener.serve(move |routes| {
         routes::add(routes, monitor.clone());
     })
 }

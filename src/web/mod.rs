@@ -7,4 +7,4 @@ mod refusal;
 mod server;
 
 pub use refusal::Refusal;
-pub use server::{Server, serve};
+pub use server::{Listener, Server, bind};

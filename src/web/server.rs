@@ -27,44 +27,60 @@ pub struct Server {
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
-/// Serves `routes` behind the guard. `listen` and `token` are those keys of the config's `section`.
-pub fn serve(
+/// An address that is safe to serve on, and ours. Take it before any work that others would notice.
+pub struct Listener {
+    socket: TcpListener,
+    guard: Guard,
+}
+
+/// `listen` and `token` are those keys of the config's `section`.
+pub fn bind(
     section: &'static str,
     listen: &str,
     token: Option<&SecretString>,
-    routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
-) -> anyhow::Result<Server> {
-    let listener = TcpListener::bind(safe_address(section, listen, token)?).with_context(|| {
+) -> anyhow::Result<Listener> {
+    let socket = TcpListener::bind(safe_address(section, listen, token)?).with_context(|| {
         format!("cannot listen on {listen} (set [{section}] listen to another address)")
     })?;
-    let address = listener.local_addr()?;
-    let guard = Data::new(Guard { section, token: token.cloned() });
-    let app = move || {
-        let json = JsonConfig::default().limit(MAX_BODY_BYTES).content_type_required(false);
-        App::new()
-            .app_data(guard.clone())
-            .app_data(json.error_handler(|error, _| Refusal::bad_request(error).into()))
-            .app_data(
-                QueryConfig::default().error_handler(|error, _| Refusal::bad_request(error).into()),
-            )
-            .wrap(from_fn(guarded))
-            .wrap(security_headers())
-            .configure(routes.clone())
-    };
-    let (stop, stopped) = oneshot::channel::<()>();
-    let server = HttpServer::new(app)
-        .workers(1)
-        .tcp_nodelay(true)
-        .shutdown_signal(async { _ = stopped.await })
-        .shutdown_timeout(0)
-        .listen(listener)?
-        .run();
-    let thread = thread::Builder::new().name(format!("{section}-http")).spawn(move || {
-        if let Err(error) = rt::System::new().block_on(server) {
-            tracing::error!(%error, "the {section} endpoint has stopped");
-        }
-    })?;
-    Ok(Server { address, running: Some((stop, thread)) })
+    Ok(Listener { socket, guard: Guard { section, token: token.cloned() } })
+}
+
+impl Listener {
+    /// Serves `routes` behind the guard.
+    pub fn serve(
+        self,
+        routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
+    ) -> anyhow::Result<Server> {
+        let (address, section) = (self.socket.local_addr()?, self.guard.section);
+        let guard = Data::new(self.guard);
+        let app = move || {
+            let json = JsonConfig::default().limit(MAX_BODY_BYTES).content_type_required(false);
+            App::new()
+                .app_data(guard.clone())
+                .app_data(json.error_handler(|error, _| Refusal::bad_request(error).into()))
+                .app_data(
+                    QueryConfig::default()
+                        .error_handler(|error, _| Refusal::bad_request(error).into()),
+                )
+                .wrap(from_fn(guarded))
+                .wrap(security_headers())
+                .configure(routes.clone())
+        };
+        let (stop, stopped) = oneshot::channel::<()>();
+        let server = HttpServer::new(app)
+            .workers(1)
+            .tcp_nodelay(true)
+            .shutdown_signal(async { _ = stopped.await })
+            .shutdown_timeout(0)
+            .listen(self.socket)?
+            .run();
+        let thread = thread::Builder::new().name(format!("{section}-http")).spawn(move || {
+            if let Err(error) = rt::System::new().block_on(server) {
+                tracing::error!(%error, "the {section} endpoint has stopped");
+            }
+        })?;
+        Ok(Server { address, running: Some((stop, thread)) })
+    }
 }
 
 impl Server {
@@ -149,12 +165,13 @@ mod tests {
     fn serves_behind_the_guard_until_dropped() {
         let routes =
             |routes: &mut ServiceConfig| _ = routes.route("/x", web::get().to(async || "x"));
-        let server = serve("debug", "127.0.0.1:0", Some(&"sesame".into()), routes).unwrap();
+        let server =
+            bind("debug", "127.0.0.1:0", Some(&"sesame".into())).unwrap().serve(routes).unwrap();
         let url = server.url() + "x";
         assert!(matches!(ureq::get(&url).call(), Err(ureq::Error::StatusCode(401))));
         let answer = ureq::get(&url).header("authorization", "Bearer sesame").call().unwrap();
         assert_eq!(answer.headers()["x-content-type-options"], "nosniff");
-        let taken = serve("debug", &server.address.to_string(), None, routes).err().unwrap();
+        let taken = bind("debug", &server.address.to_string(), None).err().unwrap();
         assert!(taken.to_string().contains("set [debug] listen"));
         let address = server.address;
         drop(server);

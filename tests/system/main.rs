@@ -7,6 +7,7 @@
 pub mod support;
 
 mod browse;
+mod debug;
 mod doctor;
 mod init;
 mod monitor;

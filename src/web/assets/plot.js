@@ -7,7 +7,7 @@ import { clock } from "./format.js";
 
 const MARGIN = { left: 58, right: 16, top: 8, bottom: 26 };
 const MINUTE = 60_000;
-export const LONGEST = 5 * MINUTE;
+const LONGEST = 5 * MINUTE;
 
 /** @type {(tag: string, ...rest: [import("./dom.js").Attributes, string?]) => Element} */
 const shape = (tag, ...rest) =>
