@@ -18,6 +18,8 @@ mod position;
 mod relief;
 mod restored;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod state;
 mod tree;
 mod watermark;
@@ -29,10 +31,3 @@ pub use position::Offset;
 pub use settings::Settings;
 pub use state::Unreadable;
 pub use tree::{Inspector, Processor, RestartError, STOP_DEADLINE, Stopped};
-
-#[cfg(test)]
-mod simulation {
-    pub fn trip_on_event(_: &[u8]) {}
-    pub fn trip_on_record(_: &[u8]) {}
-    pub fn trip_on_message(_: crate::inspect::ActorPath) {}
-}
