@@ -129,11 +129,11 @@ def uuid_of(name: str) -> str:
 
 
 QUERIES = {
-    "find a path": ["find", "/out/job-0049999.o"],
-    "find a command": ["find", "build-job job-0049999"],
+    "find a path": ["find", "/out/job-0004999.o"],
+    "find a command": ["find", "build-job job-0004999"],
     "find a PID": ["find", "4312"],
-    "trace backward": ["trace", uuid_of("output49999")],
-    "trace forward": ["trace", uuid_of("output49950"), "--forward"],
+    "trace backward": ["trace", uuid_of("output4999")],
+    "trace forward": ["trace", uuid_of("output4950"), "--forward"],
     "trace past a hub": ["trace", uuid_of("shell")],
     "100 writers of a hub": ["trace", uuid_of("log"), "--max-nodes", "100"],
     "100 readers of a hub": ["trace", uuid_of("shell"), "--forward", "--max-nodes", "100"],

@@ -8,13 +8,14 @@ use uuid::Uuid;
 
 use super::graph_args::{Source, Times, lower_case};
 use crate::config::Config;
-use crate::graph::{Hosts, Search, Term, print};
+use crate::graph::{Graph, Hosts, Period, Search, Term, print};
 use crate::stdout::stdout;
+use crate::table::json_line;
 
 /// Look up identities by path, command line, address, port or PID
 ///
 /// Each process that held a PID is a row of its own, and a file is found under every name that it
-/// has had. Give an ID from here to `provstream trace`.
+/// has had. The newest come first. Give an ID from here to `provstream trace`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   provstream find /tmp/payload --file /var/log/audit/audit.log
@@ -46,24 +47,26 @@ pub struct Args {
 
 pub fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let period = args.times.period()?;
-    let graph = args.source.open(config)?;
+    args.source.consult(config, |graph| list(&args, period, graph))
+}
+
+fn list(args: &Args, period: Period, graph: &dyn Graph) -> anyhow::Result<()> {
     let hosts = graph.hosts()?;
     let number = args.term.parse().ok().filter(|number: &i64| number.to_string() == args.term);
     let search = Search {
-        term: number.filter(|_| !args.text).map_or(Term::Text(args.term), Term::Number),
-        agents: args.host.map_or(Ok(Vec::new()), |host| agents_of(&host, &hosts))?,
-        types: args.types,
+        term: number.filter(|_| !args.text).map_or(Term::Text(args.term.clone()), Term::Number),
+        agents: args.host.as_ref().map_or(Ok(Vec::new()), |host| agents_of(host, &hosts))?,
+        types: args.types.clone(),
         period,
         limit: args.limit.get().saturating_add(1),
     };
     let mut found = graph.find(&search)?;
     let is_cut = found.len() > args.limit.get();
     found.truncate(args.limit.get());
-    found.reverse();
 
     let mut out = stdout();
     if args.json {
-        found.iter().try_for_each(|node| writeln!(out, "{}", print::node_json(node, &hosts)))?;
+        found.iter().try_for_each(|node| json_line(&mut out, &print::node_json(node, &hosts)))?;
     } else if !found.is_empty() {
         print::table(&found, &hosts, &mut out)?;
     }

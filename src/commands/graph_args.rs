@@ -1,6 +1,7 @@
 //! What `find` and `trace` share: where the graph comes from, and which part of it counts.
 
 use std::convert::Infallible;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -8,19 +9,42 @@ use jiff::tz::TimeZone;
 
 use crate::config::Config;
 use crate::exit::Misuse;
-use crate::graph::{Graph, Period};
+use crate::graph::{Graph, MemoryGraph, Period};
+use crate::logs;
 use crate::store::StoredGraph;
 
 #[derive(clap::Args)]
-pub struct Source {}
+#[command(next_help_heading = "Reading logs instead of PostgreSQL")]
+pub struct Source {
+    /// Audit or Sysmon logs, or events as protobuf; - is standard input
+    #[arg(long = "file", value_name = "LOG", num_args = 1..)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    options: logs::Options,
+}
 
 impl Source {
-    pub fn open(&self, config: &Config) -> anyhow::Result<Box<dyn Graph>> {
-        if config.store.url.is_none() {
-            let fault = "name logs with --file, or a config that has store.url with --config";
-            return Err(Misuse(fault.to_owned()).into());
+    /// A damaged file fails the command only after `ask` has answered from what could be read.
+    pub fn consult(
+        &self,
+        config: &Config,
+        ask: impl FnOnce(&dyn Graph) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        if self.files.is_empty() {
+            if config.store.url.is_none() {
+                let fault = "name logs with --file, or a config that has store.url with --config";
+                return Err(Misuse(fault.to_owned()).into());
+            }
+            return ask(&StoredGraph::open(&config.store)?);
         }
-        Ok(Box::new(StoredGraph::open(&config.store)?))
+        let (inputs, mut graph) = (logs::Input::open_all(&self.files)?, MemoryGraph::default());
+        let add = |event: &[u8]| Ok(graph.add(event)?);
+        let tally = logs::resolve(inputs, &self.options, &config.processor, add)?;
+        eprintln!("{tally}");
+        let answered = ask(&graph);
+        // The process is about to end, and freeing a large graph would only delay that.
+        std::mem::forget(graph);
+        tally.verdict().and(answered)
     }
 }
 

@@ -1,15 +1,11 @@
 //! `provstream store`: ProcessedEvents into PostgreSQL.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Context;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
-
 use crate::config::{Config, StoreConfig};
+use crate::signals;
 use crate::store::writer::Writer;
 use crate::store::{Database, Metrics, retention};
 use crate::web::{self, Server, health};
@@ -28,31 +24,10 @@ const STOP_TIME: Duration = Duration::from_secs(10);
     provstream store --config database.toml")]
 pub struct Args {}
 
-#[tokio::main(flavor = "current_thread")]
-pub async fn run(Args {}: Args, config: Config) -> anyhow::Result<()> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let stop = Arc::new(AtomicBool::new(false));
-    let (report, mut outcome) = oneshot::channel();
-    let writer = thread::Builder::new().name("writer".to_owned()).spawn({
-        let stop = stop.clone();
-        move || report.send(store(&config, &stop))
-    })?;
-    tokio::select! {
-        outcome = &mut outcome => return outcome.context("the writer has crashed")?,
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-    }
-    stop.store(true, Ordering::Relaxed);
-    writer.thread().unpark();
-    let Ok(outcome) = tokio::time::timeout(STOP_TIME, outcome).await else {
-        tracing::warn!("stopping without an answer from Kafka or PostgreSQL; nothing is lost");
-        return Ok(());
-    };
-    outcome.context("the writer has crashed")?
-}
-
-fn store(config: &Config, stop: &AtomicBool) -> anyhow::Result<()> {
+pub fn run(Args {}: Args, config: &Config) -> anyhow::Result<()> {
+    let stop = signals::stop_flag()?;
+    let watched = stop.clone();
+    thread::Builder::new().name("deadline".to_owned()).spawn(move || enforce_stop(&watched))?;
     let (database, metrics) = (Database::new(&config.store)?, Metrics::default());
     let writer = Writer::new(config, &database, &metrics)?;
     let server = serve(&config.store, &metrics)?;
@@ -62,7 +37,17 @@ fn store(config: &Config, stop: &AtomicBool) -> anyhow::Result<()> {
         let enforce = move || retention::enforce_for_ever(&database, time);
         thread::Builder::new().name("retention".to_owned()).spawn(enforce)?;
     }
-    writer.run(stop)
+    writer.run(&stop)
+}
+
+/// Closing a consumer, or a batch, can wait long for a service that is away.
+fn enforce_stop(stop: &AtomicBool) {
+    while !stop.load(Ordering::Relaxed) {
+        thread::sleep(Duration::from_millis(200));
+    }
+    thread::sleep(STOP_TIME);
+    tracing::warn!("stopping without an answer from Kafka or PostgreSQL; nothing is lost");
+    std::process::exit(0);
 }
 
 fn serve(store: &StoreConfig, metrics: &Metrics) -> anyhow::Result<Server> {

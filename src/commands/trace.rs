@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::graph_args::{Source, Times, lower_case};
 use crate::config::Config;
-use crate::graph::{Direction, Graph, Limits, Node, print, trace};
+use crate::graph::{Cut, Direction, Graph, Limits, Node, Trace, print, trace};
 use crate::stdout::stdout;
 
 /// Show what led to an identity, or what it led to
@@ -74,18 +74,30 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<()> {
         types: args.types,
         skip: args.skip,
     };
-    let graph = args.source.open(config)?;
     let direction = if args.forward { Direction::Forward } else { Direction::Backward };
-    let trace = trace(&*graph, node_starting_with(&args.start, &*graph)?, direction, &limits)?;
+    args.source.consult(config, |graph| {
+        let start = node_starting_with(&args.start, graph)?;
+        show(&trace(graph, start, direction, &limits)?, args.output, graph)
+    })
+}
+
+fn show(trace: &Trace, output: Output, graph: &dyn Graph) -> anyhow::Result<()> {
     let mut out = stdout();
-    match args.output {
-        Output::Text => print::tree(&trace, &mut out)?,
-        Output::Json => print::node_link(&trace, &graph.hosts()?, &mut out)?,
-        Output::Dot => print::dot(&trace, &mut out)?,
+    match output {
+        Output::Text => print::tree(trace, &mut out)?,
+        Output::Json => print::node_link(trace, &graph.hosts()?, &mut out)?,
+        Output::Dot => print::dot(trace, &mut out)?,
     }
     out.flush()?;
-    if !matches!(args.output, Output::Text) {
-        print::cuts(&trace).iter().for_each(|cut| eprintln!("cut: {cut}"));
+    if trace.links.is_empty() && trace.cut == Cut::default() {
+        let (missing, other_way) = match trace.direction {
+            Direction::Backward => ("causes", "--forward"),
+            Direction::Forward => ("effects", "--backward"),
+        };
+        eprintln!("no {missing} were found; {other_way} looks the other way");
+    }
+    if !matches!(output, Output::Text) {
+        print::cuts(trace).iter().for_each(|cut| eprintln!("cut: {cut}"));
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ pub use self::edge::{Edge, End, Flow, Moment};
 pub use self::event::{Event, Unusable};
 pub use self::memory::MemoryGraph;
 pub use self::node::Node;
-pub use self::trace::{Direction, Limits, Trace, trace};
+pub use self::trace::{Cut, Direction, Limits, Trace, trace};
 pub use self::values::Changes;
 
 /// Each agent, with its host's name if an event has told it.

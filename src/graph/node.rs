@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use provstream_proto::{PropertyView, ValueView};
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -45,23 +46,39 @@ impl Node {
         }
     }
 
-    pub fn observe(&mut self, event: &Event, end: End, changes: &mut Changes) {
+    /// Returns whether more than the times at which it was seen may have changed.
+    pub fn observe(&mut self, event: &Event, end: End, changes: &mut Changes) -> bool {
         self.first_seen = self.first_seen.min(event.time);
         self.last_seen = self.last_seen.max(event.time);
-        if event.ends(end) {
+        let ends = event.ends(end);
+        if ends {
             self.ended = self.ended.max(Some(event.moment));
         }
-        let told: Properties =
-            event.object(end).properties.iter().map(|property| changes.entry(property)).collect();
-        if let (End::Destination, Some(old)) = (end, property(&event.view.properties, "old_path"))
-            && let Value::String(old) = changes.value(old)
-        {
+        let stated = &event.object(end).properties;
+        let old_path =
+            property(&event.view.properties, "old_path").filter(|_| end == End::Destination);
+        if old_path.is_none() && stated.iter().all(|property| self.has(property)) {
+            return ends;
+        }
+        if let Some(Value::String(old)) = old_path.map(|path| changes.value(path)) {
             self.add_name(old, changes);
         }
+        let told: Properties = stated.iter().map(|property| changes.entry(property)).collect();
         for name in names(&told) {
             self.add_name(name, changes);
         }
         self.learn(told, event.is_late(), changes);
+        true
+    }
+
+    /// Most events repeat what is known, and this finds out without allocating.
+    fn has(&self, property: &PropertyView) -> bool {
+        self.properties.get(property.name.as_str()).is_some_and(|known| match property.value {
+            ValueView::String(text) => known.as_str().map(str::as_bytes) == Some(text.as_bytes()),
+            ValueView::Uint(number) => known.as_u64() == Some(number),
+            ValueView::Int(number) => known.as_i64() == Some(number),
+            _ => false,
+        })
     }
 
     /// A late event tells of the past, so it only fills gaps.

@@ -8,6 +8,7 @@ use tabwriter::TabWriter;
 
 use super::trace::Link;
 use super::{Direction, End, Hosts, Node, Trace};
+use crate::table::json_line;
 use crate::terminal::inert;
 
 /// Of a name in a table, a tree or a picture. JSON has all of it.
@@ -96,7 +97,7 @@ fn branches(trace: &Trace) -> Vec<Vec<Vec<&Link>>> {
 }
 
 /// NetworkX's node-link form. Edges point the way that information moved.
-pub fn node_link(trace: &Trace, hosts: &Hosts, mut out: impl Write) -> io::Result<()> {
+pub fn node_link(trace: &Trace, hosts: &Hosts, out: impl Write) -> io::Result<()> {
     let id = |place: usize| trace.nodes[place].node.id;
     let nodes = trace.nodes.iter().map(|reached| {
         let mut node = node_json(&reached.node, hosts);
@@ -123,7 +124,7 @@ pub fn node_link(trace: &Trace, hosts: &Hosts, mut out: impl Write) -> io::Resul
         "nodes": Value::from_iter(nodes),
         "edges": Value::from_iter(edges),
     });
-    writeln!(out, "{graph}")
+    json_line(out, &graph)
 }
 
 pub fn dot(trace: &Trace, mut out: impl Write) -> io::Result<()> {

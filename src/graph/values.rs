@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use provstream_proto::{PropertyView, ValueView};
 use serde_json::Value;
 
+use crate::json;
+
 /// Counts the values that could not be kept exactly as they came.
 #[derive(Debug, Default)]
 pub struct Changes(u64);
@@ -36,14 +38,9 @@ impl Changes {
             ValueView::String(text) => self.text(text.as_str()).into(),
             ValueView::Double(number) if !number.is_finite() => {
                 self.note();
-                number.to_string().into()
+                json::value(value)
             }
-            ValueView::Double(number) => number.into(),
-            ValueView::None => Value::Null,
-            ValueView::Int(number) => number.into(),
-            ValueView::Uint(number) => number.into(),
-            ValueView::Bool(truth) => truth.into(),
-            ValueView::Bytes(bytes) => hex::encode(bytes).into(),
+            _ => json::value(value),
         }
     }
 }

@@ -16,8 +16,8 @@ use crate::kafka::explain::Refused;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Every query here has an index made for it, and compiling one takes longer than running it.
-const SESSION_SETTINGS: &str =
-    "SET jit = off; SET enable_seqscan = off; SET client_min_messages = warning";
+const SESSION_SETTINGS: &str = "SET jit = off; SET enable_seqscan = off; SET enable_mergejoin = off; \
+     SET enable_hashjoin = off; SET client_min_messages = warning";
 
 pub struct Database {
     pool: Pool,

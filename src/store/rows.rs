@@ -1,12 +1,10 @@
 //! Turns a batch of records into rows, inside the transaction that moves their offsets.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::pin::{Pin, pin};
 
 use deadpool_postgres::{Client, Transaction};
 use futures_util::TryStreamExt;
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::{Json, Type};
 use uuid::Uuid;
@@ -39,7 +37,8 @@ struct TooLarge;
 /// Readies the connection and today's partition. Returns today as a `date` is sent in binary: an
 /// `integer` of days since 2000.
 pub async fn prepare(client: &Client) -> anyhow::Result<i32> {
-    let staging = "CREATE TEMP TABLE IF NOT EXISTS seen_again (LIKE nodes) ON COMMIT DELETE ROWS";
+    let staging =
+        "CREATE TEMP TABLE IF NOT EXISTS changed_nodes (LIKE nodes) ON COMMIT DELETE ROWS";
     client.batch_execute(staging).await?;
     let today = "SELECT open_day((now() AT TIME ZONE 'UTC')::date) - date '2000-01-01'";
     Ok(client.query_one(today, &[]).await?.get(0))
@@ -143,6 +142,14 @@ async fn keep_new(
     Ok(())
 }
 
+/// What a batch did to a node, from the cheapest to write.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Seen,
+    Changed,
+    New,
+}
+
 async fn write_nodes(
     sql: &Transaction<'_>,
     events: &[Event<'_>],
@@ -150,32 +157,49 @@ async fn write_nodes(
     changes: &mut Changes,
 ) -> anyhow::Result<()> {
     let mut nodes = load_nodes(sql, events).await?;
-    let stored: HashSet<Uuid> = nodes.keys().copied().collect();
     for event in events {
         for (end, id) in event.identities() {
-            let node = match nodes.entry(id) {
-                Entry::Occupied(node) => node.into_mut(),
-                Entry::Vacant(place) => place.insert(Node::new(id, event, end, changes)),
-            };
-            node.observe(event, end, changes);
+            let new = || (Node::new(id, event, end, changes), Fate::New);
+            let (node, fate) = nodes.entry(id).or_insert_with(new);
+            if node.observe(event, end, changes) {
+                *fate = Fate::Changed.max(*fate);
+            }
         }
     }
-    for (table, is_stored) in [("nodes", false), ("seen_again", true)] {
+    let with_fate = |wanted| {
+        let nodes = nodes.values().filter(|(_, fate)| *fate == wanted);
+        let mut nodes = Vec::from_iter(nodes.map(|(node, _)| node));
+        nodes.sort_unstable_by_key(|node| node.id);
+        nodes
+    };
+    for (table, fate) in [("nodes", Fate::New), ("changed_nodes", Fate::Changed)] {
         let mut copy = copy_into(sql, table, &node_row::WRITTEN).await?;
-        for node in nodes.values().filter(|node| stored.contains(&node.id) == is_stored) {
+        for node in with_fate(fate) {
             node_row::write(copy.as_mut(), node, day).await?;
         }
         copy.as_mut().finish().await?;
     }
-    let update = "
-        WITH new AS (DELETE FROM seen_again RETURNING *)
-        INSERT INTO nodes SELECT * FROM new ON CONFLICT (id) DO UPDATE SET
+    let replace = "
+        WITH changed AS (DELETE FROM changed_nodes RETURNING *)
+        INSERT INTO nodes SELECT * FROM changed ON CONFLICT (id) DO UPDATE SET
             first_seen = excluded.first_seen, last_seen = excluded.last_seen,
             first_day = least(nodes.first_day, excluded.first_day),
             last_day = greatest(nodes.last_day, excluded.last_day),
             pid = excluded.pid, port = excluded.port, name = excluded.name, names = excluded.names,
             properties = excluded.properties, ended = excluded.ended";
-    Ok(sql.batch_execute(update).await?)
+    sql.batch_execute(replace).await?;
+
+    let times =
+        with_fate(Fate::Seen).into_iter().map(|node| (node.id, node.first_seen, node.last_seen));
+    let (ids, first, last): (Vec<_>, Vec<_>, Vec<_>) = times.collect();
+    let touch = "
+        UPDATE nodes SET first_seen = first, last_seen = last,
+            first_day = least(first_day, date '2000-01-01' + $4::integer),
+            last_day = greatest(last_day, date '2000-01-01' + $4::integer)
+        FROM unnest($1::uuid[], $2::timestamptz[], $3::timestamptz[]) AS seen (node, first, last)
+        WHERE id = node";
+    sql.execute(touch, &[&ids, &first, &last, &day]).await?;
+    Ok(())
 }
 
 /// Locks them too, against retention and against a writer that has the same agent in another
@@ -183,20 +207,20 @@ async fn write_nodes(
 async fn load_nodes(
     sql: &Transaction<'_>,
     events: &[Event<'_>],
-) -> anyhow::Result<BTreeMap<Uuid, Node>> {
+) -> anyhow::Result<HashMap<Uuid, (Node, Fate)>> {
     let mut ids: Vec<_> = events.iter().flat_map(Event::identities).map(|(_, id)| id).collect();
     ids.sort_unstable();
     ids.dedup();
     let query = format!("SELECT {} FROM nodes WHERE id = ANY($1) FOR UPDATE", node_row::READ);
     let mut rows = pin!(sql.query_raw(&query, [&ids]).await?);
-    let (mut nodes, mut bytes) = (BTreeMap::new(), 0);
+    let (mut nodes, mut bytes) = (HashMap::with_capacity(ids.len()), 0);
     while let Some(row) = rows.try_next().await? {
         bytes += row.raw_size_bytes();
         if bytes > MAX_LOADED_BYTES {
             return Err(TooLarge.into());
         }
         let node = node_row::read(&row)?;
-        nodes.insert(node.id, node);
+        nodes.insert(node.id, (node, Fate::Seen));
     }
     Ok(nodes)
 }

@@ -38,7 +38,7 @@ const POLL_TIME: Duration = Duration::from_millis(50);
 const DATABASE_PATIENCE: Duration = Duration::from_secs(240);
 const TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
 const TUNING: &[(&str, &str)] = &[
     ("session.timeout.ms", "10000"),
@@ -84,7 +84,7 @@ impl<'a> Writer<'a> {
             if started.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
             }
-            std::thread::park_timeout(pause);
+            std::thread::sleep(pause);
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
         Ok(())
