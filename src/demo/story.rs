@@ -97,9 +97,9 @@ pub async fn keep_sending(
     for step in 1u64.. {
         steps.tick().await;
         pipeline.send_simulated(fleet.by_ref().take(EVENTS_PER_STEP));
+        let verdict = pipeline.check_output();
         if step.is_multiple_of(STEPS_PER_REPORT) {
-            let (verdict, restarts) =
-                (pipeline.check_output(), inspector.totals().operator_restarts);
+            let restarts = inspector.totals().operator_restarts;
             let (sent, on_their_way) = (verdict.sent, verdict.missing());
             writeln!(
                 out,
