@@ -14,9 +14,9 @@ use tokio::time::sleep;
 use super::cluster::{Cluster, Node, simulate, wait_until};
 use super::workload::{self, Input, PARTITIONS, agent, partition_of};
 use super::{model, trips};
-use crate::Settings;
-use crate::inspect::{ActorPath, ActorReport, Figures};
+use crate::inspect::{ActorPath, Figures};
 use crate::log::embedded::Topic;
+use crate::{Inspector, Settings};
 
 const RECORDS: u64 = 600;
 
@@ -36,6 +36,7 @@ struct Storm<'a> {
     rng: &'a mut StdRng,
     cluster: &'a Cluster,
     nodes: Vec<Node>,
+    zombies: Vec<Inspector>,
 }
 
 impl Storm<'_> {
@@ -92,6 +93,7 @@ impl Storm<'_> {
                 let zombie = self.nodes.remove(at);
                 zombie.log.link.set_cut(true);
                 zombie.log.member.expel();
+                self.zombies.push(zombie.inspector.clone());
                 actix::spawn(async move {
                     sleep(wait).await;
                     zombie.log.link.set_cut(false);
@@ -101,14 +103,8 @@ impl Storm<'_> {
             }
             4 => {
                 // A broker keeps tombstones for longer than any restore may take.
-                let restoring = |node: &Node| {
-                    let reading = |it: &ActorReport| matches!(&it.figures, Figures::Partition(it) if it.restore.is_some());
-                    node.inspector.actors().iter().any(reading)
-                };
                 let end = self.cluster.log.extent(Topic::Changelog, partition).end;
-                self.cluster
-                    .log
-                    .compact(partition, if self.nodes.iter().any(restoring) { 0 } else { end });
+                self.cluster.log.compact(partition, if self.is_restoring() { 0 } else { end });
             }
             5..8 => trips::arm(path),
             _ => {
@@ -117,6 +113,12 @@ impl Storm<'_> {
                 }
             }
         }
+    }
+
+    fn is_restoring(&self) -> bool {
+        let inspectors = self.nodes.iter().map(|node| &node.inspector).chain(&self.zombies);
+        let mut figures = inspectors.flat_map(Inspector::actors).map(|actor| actor.figures);
+        figures.any(|it| matches!(it, Figures::Partition(it) if it.restore.is_some()))
     }
 
     fn any_actor(&mut self) -> ActorPath {
@@ -132,7 +134,7 @@ impl Storm<'_> {
 }
 
 fn weather_the_storm(rng: &mut StdRng, cluster: &Cluster, input: &[Input]) {
-    simulate(Storm { rng, cluster, nodes: Vec::new() }.run(input));
+    simulate(Storm { rng, cluster, nodes: Vec::new(), zombies: Vec::new() }.run(input));
 }
 
 #[test]
