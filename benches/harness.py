@@ -1,6 +1,7 @@
 """What the benchmarks share: their options, topics of their own, processes, and their output."""
 
 import argparse
+import copy
 import json
 import os
 import re
@@ -50,10 +51,20 @@ def fetch_json(url: str, method: str = "GET", body: object = None) -> Any:
 class Process:
     """A child whose output is kept in a file. It is killed when its `with` ends."""
 
-    def __init__(self, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        command: Sequence[str | Path],
+        env: Mapping[str, str] | None = None,
+        piped: bool = False,
+    ) -> None:
+        """If `piped`, its standard input and output are `child.stdin` and `child.stdout`."""
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed by __exit__)
         self.child = subprocess.Popen(
-            command, env={**os.environ, **(env or {})}, stdout=self._output, stderr=self._output
+            command,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.PIPE if piped else None,
+            stdout=subprocess.PIPE if piped else self._output,
+            stderr=self._output,
         )
 
     def __enter__(self) -> Self:
@@ -103,7 +114,7 @@ class Site:
         self.binary, self.stack, self._cleanup = binary, stack, cleanup
         self.prefix = f"bench{secrets.token_hex(4)}-"
 
-    def start(self, role: str, *args: object, **settings: object) -> Process:
+    def start(self, role: str, *args: object, piped: bool = False, **settings: object) -> Process:
         """A setting is named as in the environment, in lower case: `processor__workers=1`."""
         settings = {
             "kafka__topic_prefix": self.prefix,
@@ -113,10 +124,16 @@ class Site:
         }
         env = {f"PROVSTREAM_{key.upper()}": str(value) for key, value in settings.items()}
         command = [self.binary, *args, "--config", self.stack / f"{role}.toml"]
-        return self._cleanup.enter_context(Process([str(part) for part in command], env))
+        return self._cleanup.enter_context(Process([str(part) for part in command], env, piped))
+
+    def with_binary(self, binary: Path) -> "Site":
+        """For a peer that takes the same config."""
+        other = copy.copy(self)
+        other.binary = binary
+        return other
 
     def run(self, role: str, *args: object, **settings: object) -> str:
-        return self.start(role, *args, **settings).succeed()
+        return self.start(role, *args, piped=False, **settings).succeed()
 
 
 @contextmanager
