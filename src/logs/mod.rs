@@ -14,6 +14,8 @@ mod reader;
 mod syslog;
 mod sysmon;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use provstream_actors::{Offline, Settings};

@@ -4,14 +4,15 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::boots::Boots;
+use super::call::Call;
 use super::event::{Event, Part};
 use super::paths::FileId;
 use super::processes::Processes;
 use super::record::Stamp;
+use super::syscalls::Action;
 use super::window::Window;
 use crate::logs::memory::Memory;
 
-/// The first event may be a call that blocked for days, so a few are asked for the time.
 const EVENTS_FOR_TIME: usize = 8;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -51,16 +52,15 @@ impl Host {
     /// Call it before an event that is in sequence is mapped.
     pub fn enter(&mut self, event: &Event, window: &Window) {
         let stamp = event.stamp;
-        let following = || window.following(event.host).map(|next| next.stamp);
+        let following = || window.following(event.host);
         if self.boots.current().is_none() {
-            let same_boot = following().take_while(|next| next.serial > stamp.serial);
-            let times = same_boot.take(EVENTS_FOR_TIME).map(|next| next.millis);
-            if !self.begin(stamp, times.fold(stamp.millis, u64::max)) {
+            let same_boot = following().take_while(|next| next.stamp.serial > stamp.serial);
+            if !self.begin(stamp, time_of_writing(event, same_boot)) {
                 self.boots.advance(stamp, is_system_boot(event), || None);
                 return;
             }
         }
-        if self.boots.advance(stamp, is_system_boot(event), || following().next()) {
+        if self.boots.advance(stamp, is_system_boot(event), || Some(following().next()?.stamp)) {
             (self.processes, self.order) = (Processes::default(), 0);
         }
         self.earlier.take_if(|earlier| stamp.millis > earlier.boots.latest_millis());
@@ -89,6 +89,21 @@ impl Host {
         self.since_millis = stamp.millis;
         false
     }
+}
+
+/// About when `first` was written. A call that blocked has an old time, so those after it are asked.
+fn time_of_writing<'a>(first: &'a Event, following: impl Iterator<Item = &'a Event>) -> u64 {
+    let mut millis = 0;
+    for event in [first].into_iter().chain(following).take(EVENTS_FOR_TIME) {
+        millis = millis.max(event.stamp.millis);
+        let is_prompt = |call: Call| {
+            call.child().is_some() || matches!(call.action(), Some(Action::Exec | Action::Exit))
+        };
+        if event.call.is_none_or(is_prompt) {
+            break;
+        }
+    }
+    millis
 }
 
 fn is_system_boot(event: &Event) -> bool {

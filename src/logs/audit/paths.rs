@@ -35,6 +35,7 @@ pub struct Item<'a> {
     pub role: Role,
     pub id: Option<FileId>,
     pub name: Value<'a>,
+    is_symlink: bool,
 }
 
 /// Which of a call's names an item has. Each has a folder argument of its own.
@@ -62,6 +63,16 @@ impl<'a> Paths<'a> {
         let mut items: SmallVec<[Item; 4]> = event.all(Part::Path).filter_map(item).collect();
         items.sort_by_key(|item| item.number);
         items.dedup_by_key(|item| item.number);
+        // A symbolic link that was followed may be listed under the same name as its target.
+        items.dedup_by(|next, kept| {
+            let is_one = next.role == kept.role
+                && next.is_symlink != kept.is_symlink
+                && next.name.raw == kept.name.raw;
+            if is_one && kept.is_symlink {
+                *kept = *next;
+            }
+            is_one
+        });
         Self { event, call, items }
     }
 
@@ -90,13 +101,14 @@ impl<'a> Paths<'a> {
 /// `None` for a folder, and for a record that was cut short.
 fn item(body: &[u8]) -> Option<Item<'_>> {
     let (mut number, mut name, mut inode, mut device) = (None, None, None, None);
-    let (mut role, mut whole) = (Role::Normal, false);
+    let (mut role, mut whole, mut is_symlink) = (Role::Normal, false, false);
     for (key, value) in Fields(body) {
         match key {
             b"item" => number = value.decimal(),
             b"name" => name = Some(value),
             b"inode" => inode = value.decimal(),
             b"dev" => device = device_number(value.raw),
+            b"mode" => is_symlink = value.raw.starts_with(b"012"),
             // Old kernels end the record here.
             b"rdev" => whole = true,
             b"nametype" | b"objtype" => {
@@ -114,7 +126,7 @@ fn item(body: &[u8]) -> Option<Item<'_>> {
     }
     let id = device.zip(inode).map(|(device, inode)| FileId { device, inode });
     let name = name.filter(|name| id.is_some() || !name.text().is_empty())?;
-    whole.then_some(Item { number: number?, role, id, name })
+    whole.then_some(Item { number: number?, role, id, name, is_symlink })
 }
 
 fn device_number(text: &[u8]) -> Option<(u32, u32)> {

@@ -81,9 +81,13 @@ impl<'a> Mapper<'a> {
 
     /// A script is listed before its interpreter, and the dynamic loader last.
     pub(super) fn exec(&mut self, call: &Call) -> Result<(), Skip> {
+        let mut paths = Paths::of(self.event, call);
+        let exe = call::exe(self.event.first(Part::Caller).unwrap_or_default());
+        if paths.items.is_empty() && exe.raw.is_empty() {
+            return Err(Skip::unreadable("an exec has neither `exe` nor a PATH record"));
+        }
         let mut actor = self.caller(call);
         actor.is_undescribed = true;
-        let mut paths = Paths::of(self.event, call);
         paths.items.dedup_by(|a, b| a.id.is_some() && a.id == b.id);
         let mut images = paths.items.iter().map(|item| paths.file(item, Name::First));
         let program = images.next().unwrap_or_else(|| File { id: None, path: actor.image.clone() });
