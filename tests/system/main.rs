@@ -13,5 +13,6 @@ mod init;
 mod monitor;
 mod rights;
 mod secrets;
+mod ship;
 mod store;
 mod trace;
