@@ -87,7 +87,7 @@ def main(args: argparse.Namespace, folder: Path) -> None:
     ours = measure([args.binary, "resolve", "-"], log, args.runs)
     peers = {
         "laurel": measure([laurel, "--config", config], stream, args.runs),
-        "ausearch": measure([ausearch, "-i"], log, 1),
+        "ausearch": measure([ausearch, "-i", "--input", log], log, 1),
     }
     rows = {
         "resolve": ours,

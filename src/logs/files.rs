@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use uuid::Uuid;
 
 use super::frames::Frames;
-use super::input::{Container, Input};
+use super::input::{Container, Input, Preview};
 use super::proto::{self, Messages};
 use super::reader::Reader;
 use super::sysmon;
@@ -19,6 +19,9 @@ use super::tally::{Place, Skip};
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Refusal(pub String);
+
+/// Less is explained by calls that blocked.
+const OVERLAP_MILLIS: u64 = 10_000;
 
 type Sink<'a> = &'a mut dyn FnMut(Uuid, &[u8]) -> anyhow::Result<()>;
 
@@ -34,8 +37,8 @@ impl Reader {
             if show_progress { progress_bar(total_bytes) } else { ProgressBar::hidden() };
         let (mut previews, mut hosts) = (Vec::new(), HashSet::new());
         for mut input in inputs {
-            let mut preview = input.preview(self.format).context(input.name.clone())?;
-            hosts.extend(preview.hosts.drain());
+            let preview = input.preview(self.format).context(input.name.clone())?;
+            hosts.extend(preview.hosts.iter().cloned());
             previews.push((input, preview));
         }
         if hosts.len() > 1 {
@@ -46,6 +49,7 @@ impl Reader {
         self.state.sysmon.start_sorting();
         for (input, preview) in previews {
             let name = input.name.clone();
+            self.warn_of_overlap(&name, &preview);
             let unit = match preview.container {
                 Container::Text => ":",
                 Container::Evtx => ", chunk ",
@@ -68,6 +72,19 @@ impl Reader {
             }
         }
         Ok(())
+    }
+
+    fn warn_of_overlap(&self, name: &str, preview: &Preview) {
+        let overlaps = |host: &String| {
+            let latest = self.state.audit.latest_millis(host);
+            preview.start.is_some_and(|(millis, _)| millis + OVERLAP_MILLIS < latest)
+        };
+        if preview.hosts.iter().any(overlaps) {
+            tracing::warn!(
+                "{name} starts before the file before it ends, yet both are taken for one host's; \
+                 if it is a copy, or another host's log, read it apart"
+            );
+        }
     }
 
     fn read_text(&mut self, file: u32, source: &mut dyn Read, sink: Sink) -> anyhow::Result<()> {

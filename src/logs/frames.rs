@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read};
 
-use memchr::{memchr, memchr_iter, memchr3, memmem};
+use memchr::{memchr_iter, memchr2, memchr3, memmem};
 use serde::{Deserialize, Serialize};
 
 pub const MAX_RECORD_BYTES: usize = 1024 * 1024;
@@ -103,7 +103,7 @@ impl Frames {
                 _ if rest.is_empty() => return None,
                 Syntax::Xml => element_end(rest),
                 Syntax::Json if rest[0] == b'{' && !self.position.skipping => object_end(rest),
-                _ => memchr(b'\n', rest).map(|at| at + 1),
+                _ => memchr2(b'\n', b'\r', rest).map(|at| at + 1),
             };
             let length = found.unwrap_or(rest.len());
             let too_long = length > MAX_RECORD_BYTES;
@@ -112,7 +112,7 @@ impl Frames {
             }
             let (start, line) = (self.start, self.position.lines + 1);
             if syntax == Syntax::Lines {
-                self.advance(length, found.is_some().into());
+                self.advance(length, (rest[length - 1] == b'\n').into());
             } else {
                 self.take(length);
             }

@@ -142,15 +142,20 @@ impl Tally {
                 return None;
             } else if file.records == 0 {
                 "it is empty; name a log that has records".to_owned()
+            } else if file.known && file.unreadable == file.records {
+                "every record is unreadable (see above); export the log again, unedited".to_owned()
             } else if file.known {
                 "no event in it can be mapped (see the counts above); an audit log needs logins, \
                  or SYSCALL records as config/audit.rules gives them, and a Sysmon log needs \
                  events of processes"
                     .to_owned()
             } else {
-                "no known format, or not the one that --format names; give a Linux audit log, or \
-                 Sysmon events as EVTX, XML, JSON or syslog, plain or gzipped"
-                    .to_owned()
+                let first = file.waiting.first().map(|report| format!(" ({report})"));
+                format!(
+                    "no known format, or not the one that --format names{}; give a Linux audit \
+                     log, or Sysmon events as EVTX, XML, JSON or syslog, plain or gzipped",
+                    first.unwrap_or_default()
+                )
             };
             Some(format!("{}: {fault}", file.name))
         });

@@ -139,6 +139,10 @@ fn following_survives_rotation_a_kill_and_an_outage() {
         Vec::from_iter(sent.filter(|event| seen.insert(event[..18].to_vec())))
     };
     wait_until("every event", || first_of_each().len() >= expected.len());
-    assert!(first_of_each() == expected);
+    let sent = first_of_each();
+    assert_eq!(sent.len(), expected.len());
+    for (sent, expected) in sent.iter().zip(&expected) {
+        assert_eq!(ProvenanceEvent::decode(&sent[..]), ProvenanceEvent::decode(&expected[..]));
+    }
     shipper.stop().success();
 }

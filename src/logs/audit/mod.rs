@@ -47,7 +47,7 @@ pub(super) struct Reader {
 /// When a log starts, and the hosts at its start. One record would not do for the time, as it may
 /// be of a call that blocked.
 pub(super) fn preview(head: &[u8]) -> (Option<(u64, u32)>, HashSet<String>) {
-    let lines = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    let lines = head.split(|byte| matches!(byte, b'\n' | b'\r')).map(<[u8]>::trim_ascii);
     let records = Vec::from_iter(lines.filter_map(|line| Record::parse(line).ok()));
     let stamps =
         records.iter().take(RECORDS_FOR_START).map(|it| (it.stamp.millis, it.stamp.serial));
@@ -93,6 +93,12 @@ impl Reader {
     /// Maps what has waited long enough in a followed log, and says whether anything had.
     pub fn age(&mut self, run: &mut Run, may_close: bool) -> bool {
         (0..self.window.age(may_close)).filter(|_| self.map_next(run)).count() > 0
+    }
+
+    /// The latest time that was read of a host.
+    pub fn latest_millis(&self, host: &str) -> u64 {
+        let Some(&at) = self.by_name.get(host) else { return 0 };
+        self.window.latest_millis(at).max(self.hosts[at].boots.latest_millis())
     }
 
     pub fn hosts(&self) -> impl Iterator<Item = (Family, &String, Uuid)> {

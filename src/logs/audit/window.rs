@@ -27,6 +27,8 @@ pub struct Window {
     /// The PIDs that the forks among the events returned.
     children: VecDeque<u32>,
     bytes: usize,
+    #[serde(default)]
+    ends_are_marked: bool,
 }
 
 impl Window {
@@ -47,6 +49,7 @@ impl Window {
         }
         let added = event.add(record);
         self.bytes += event.bytes() - bytes;
+        self.ends_are_marked |= had_call && event.complete;
         if !had_call {
             self.children.extend(event.call.as_ref().and_then(Call::child));
         }
@@ -71,12 +74,15 @@ impl Window {
     /// Returns how many events have waited long enough.
     pub fn age(&mut self, may_close: bool) -> usize {
         self.events.iter_mut().for_each(|event| event.age = event.age.saturating_add(1));
-        let last = self.events.len().saturating_sub(1);
-        let is_due = |(at, event): &(usize, &Event)| match event.complete {
-            true => event.age >= LOOKAHEAD_TICKS,
-            false => event.age >= MAX_TICKS && (may_close || *at < last),
-        };
-        self.events.iter().enumerate().take_while(is_due).count()
+        let is_due =
+            |event: &&Event| event.age >= if event.complete { LOOKAHEAD_TICKS } else { MAX_TICKS };
+        let due = self.events.iter().take_while(is_due).count();
+        // Where the kernel marks the end of its events, one without the mark is half written.
+        let is_half_written = self.events.back().is_some_and(|last| {
+            let lacks_mark = self.ends_are_marked && last.call.is_some() && last.age < u8::MAX;
+            !last.complete && (lacks_mark || !may_close)
+        });
+        due.min(self.events.len() - usize::from(is_half_written))
     }
 
     pub fn pop(&mut self) -> Option<Event> {
@@ -89,6 +95,11 @@ impl Window {
             self.children.remove(at);
         }
         Some(event)
+    }
+
+    pub fn latest_millis(&self, host: usize) -> u64 {
+        let of_host = self.events.iter().filter(|event| event.host == host);
+        of_host.map(|event| event.stamp.millis).max().unwrap_or(0)
     }
 
     /// The host's next events.

@@ -28,7 +28,8 @@ fn walk(value: &Value, name: &mut String, builder: &mut Builder) {
     match value {
         Value::Null => {}
         Value::String(text) => set(text),
-        Value::Bool(_) | Value::Number(_) => set(&value.to_string()),
+        // Data frames turn whole numbers into floats.
+        Value::Bool(_) | Value::Number(_) => set(value.to_string().trim_end_matches(".0")),
         Value::Array(items) => {
             for item in items {
                 match name_and_text(item) {

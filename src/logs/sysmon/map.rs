@@ -20,7 +20,12 @@ const DNS: Kind = Kind("Dns", IdentityScope::Persistent);
 enum Deed {
     Start,
     Stop,
-    Network(&'static str, SocketAddr, bool),
+    Network {
+        event_type: &'static str,
+        local_port: Option<u16>,
+        remote: SocketAddr,
+        is_incoming: bool,
+    },
     /// To the object in [`Field::Target`]: the event's type, the object's, the op, the operation.
     Target(&'static str, Kind, IdentityOp, &'static str),
     /// To another process, or to nothing that is an object.
@@ -90,14 +95,29 @@ fn network(record: &Record) -> Result<Deed, Skip> {
         (true, true) => "UdpReceive",
     };
     let endpoint = |ip, port| {
-        let ip = record.get(ip).split('%').next()?.trim().parse().ok()?;
-        Some(SocketAddr::new(ip, record.get(port).trim().parse().ok()?))
+        let ip = record.get(ip).split('%').next()?.parse().ok()?;
+        Some(SocketAddr::new(ip, record.get(port).parse().ok()?))
     };
     let source = endpoint(Field::SourceIp, Field::SourcePort);
     let destination = endpoint(Field::DestinationIp, Field::DestinationPort);
-    let remote = if is_incoming { source } else { destination };
+    let source_is_local = !is_incoming
+        || source
+            .zip(destination)
+            .is_some_and(|(source, destination)| is_own_end(record, source, destination, is_udp));
+    let (local, remote) =
+        if source_is_local { (source, destination) } else { (destination, source) };
     let remote = remote.ok_or(Skip::unreadable("it lacks the remote address"))?;
-    Ok(Deed::Network(event_type, remote, is_incoming))
+    Ok(Deed::Network { event_type, local_port: local.map(|it| it.port()), remote, is_incoming })
+}
+
+/// Of incoming traffic, newer versions of Sysmon call the remote end the source, and older ones the
+/// host's own.
+fn is_own_end(record: &Record, source: SocketAddr, destination: SocketAddr, is_udp: bool) -> bool {
+    let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
+    let has_own_name =
+        !record.host.is_empty() && short(record.get(Field::SourceHostname)) == short(&record.host);
+    let is_service = !is_udp && source.port() < 1024 && destination.port() >= 32768;
+    is_service || source.ip().is_multicast() || (has_own_name && source.ip() != destination.ip())
 }
 
 pub fn map(host: &mut Host, batch: &mut Batch, record: &Record) -> Result<(), Skip> {
@@ -138,13 +158,10 @@ pub fn map(host: &mut Host, batch: &mut Batch, record: &Record) -> Result<(), Sk
             }
         }
         Deed::Stop => emit(0, "ProcessStop", Some(&own), &|_| {}),
-        Deed::Network(event_type, remote, is_incoming) => {
+        Deed::Network { event_type, local_port, remote, is_incoming } => {
             emit(0, event_type, Some(&own), &|fields| {
                 endpoint::write(fields, remote, is_incoming);
-                let port = if is_incoming { Field::DestinationPort } else { Field::SourcePort };
-                if let Ok(port) = record.get(port).parse::<u16>() {
-                    fields.number("local_port", port);
-                }
+                local_port.into_iter().for_each(|port| fields.number("local_port", port));
             })
         }
         Deed::Target(event_type, kind, op, operation) => {

@@ -76,6 +76,9 @@ impl Reader {
             let host = Host::new(run.agent(Family::Sysmon, &record.host)?, &run.memory)?;
             self.hosts.insert(record.host.clone(), host);
         }
+        if record.has_wrong_time {
+            run.tally.pass_over("wrong UtcTime values (TimeCreated is used)");
+        }
         let outcome = match self.hosts.get_mut(&record.host) {
             Some(host) => {
                 host.enter(record);

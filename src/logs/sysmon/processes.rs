@@ -84,7 +84,7 @@ impl Processes {
         side: &'static Side,
         moment: Moment,
     ) -> Option<Process<'a>> {
-        let pid = record.get(side.pid).trim().parse().ok();
+        let pid = record.get(side.pid).parse().ok();
         let guid = record.guid(side.guid).map(|guid| guid.to_string());
         let name = guid.map(|guid| Name { guid, linux_pid: pid.filter(|_| record.is_linux) });
         // An unknown parent has the PID 0.

@@ -35,6 +35,7 @@ pub enum Field {
     Initiated,
     SourceIp,
     SourcePort,
+    SourceHostname,
     DestinationIp,
     DestinationPort,
     // The rest only go into the header of a [`Record`].
@@ -75,6 +76,7 @@ fn field(name: &str) -> Option<Field> {
         "Initiated" => Initiated,
         "SourceIp" => SourceIp,
         "SourcePort" => SourcePort,
+        "SourceHostname" => SourceHostname,
         "DestinationIp" => DestinationIp,
         "DestinationPort" => DestinationPort,
         "Provider.Name"
@@ -111,6 +113,7 @@ fn fallback_field(name: &str) -> Option<Field> {
         "network.direction" => Initiated,
         "source.ip" => SourceIp,
         "source.port" => SourcePort,
+        "source.domain" => SourceHostname,
         "destination.ip" => DestinationIp,
         "destination.port" => DestinationPort,
         "event.provider" => Provider,
@@ -161,6 +164,9 @@ pub struct Record {
     pub written_millis: u64,
     #[prost(bool, tag = "6")]
     pub is_linux: bool,
+    /// Whether `UtcTime` gave way to the time of writing.
+    #[prost(bool, tag = "8")]
+    pub has_wrong_time: bool,
     #[prost(string, repeated, tag = "7")]
     values: Vec<String>,
 }
@@ -198,7 +204,7 @@ pub struct Builder {
 
 impl Builder {
     pub fn set(&mut self, name: &str, value: &str) {
-        self.put(name, value, true);
+        self.put(name.trim(), value, true);
     }
 
     fn put(&mut self, name: &str, value: &str, replaces: bool) {
@@ -213,6 +219,11 @@ impl Builder {
                 None => return,
             },
         };
+        use Field::{CommandLine, Message, NewName, OtherCommandLine, Target};
+        let value = match field {
+            CommandLine | OtherCommandLine | Target | NewName | Message => value,
+            _ => value.trim(),
+        };
         // NXLog has an EventType of its own, such as INFO.
         let is_foreign = field == Field::Operation && !value.contains(char::is_lowercase);
         let is_absent = matches!(value, "" | "-" | "<unknown process>");
@@ -223,7 +234,7 @@ impl Builder {
     }
 
     fn get(&self, field: Field) -> &str {
-        self.values[field as usize].trim()
+        &self.values[field as usize]
     }
 
     pub fn finish(mut self) -> Result<Record, Fault> {
@@ -243,7 +254,13 @@ impl Builder {
             return Err(Fault::Unknown("it has none of the fields of a Sysmon event".to_owned()));
         }
         let (millis, written_millis) = self.times().map_err(Fault::Event)?;
-        let inferred = self.telltale.map_or(PROCESS_TERMINATE, |place| TELLTALES[place].1);
+        let id = match self.get(Field::Id) {
+            "" => Ok(self.telltale.map_or(PROCESS_TERMINATE, |place| TELLTALES[place].1)),
+            stated => stated.parse(),
+        };
+        let id = id.map_err(|_| Fault::Event(Skip::unreadable("its event id is no number")))?;
+        let stated_time = self.get(Field::Time);
+        let has_wrong_time = !stated_time.is_empty() && self::millis(stated_time) != Some(millis);
         let host = match (self.get(Field::Host), guid(self.get(Field::Guid))) {
             // A process GUID starts as the machine's does.
             ("", Some(guid)) => format!("machine-{:08x}", guid.as_fields().0),
@@ -251,10 +268,11 @@ impl Builder {
         };
         Ok(Record {
             host,
-            id: self.get(Field::Id).parse().unwrap_or(inferred),
+            id,
             number: self.get(Field::Number).parse().unwrap_or(0),
             millis,
             written_millis,
+            has_wrong_time,
             is_linux: origin.starts_with("Linux") || self.get(Field::Image).starts_with('/'),
             values: self.values.into_iter().take(Field::Provider as usize).collect(),
         })

@@ -99,12 +99,16 @@ impl Scene {
 }
 
 #[test]
-fn a_half_written_record_is_waited_for() {
+fn a_half_written_record_or_event_is_waited_for() {
     let mut scene = Scene::new();
     let text = scene.jobs(2);
     let (first, rest) = text.split_at(text.rfind(" inode=").unwrap());
     scene.append("", first);
     let mut follower = scene.start();
+    scene.follow(&mut follower, 100);
+    assert_eq!(scene.sent.last().unwrap().event_type, "ImageLoad");
+    let (rest_of_line, rest) = rest.split_at(rest.find('\n').unwrap() + 1);
+    scene.append("", rest_of_line);
     scene.follow(&mut follower, 100);
     assert_eq!(scene.sent.last().unwrap().event_type, "ImageLoad");
     scene.append("", rest);

@@ -28,10 +28,10 @@ fn rotated_files_are_read_oldest_first_even_if_an_event_spans_two() {
 }
 
 #[test]
-fn utf16_and_a_byte_order_mark_change_nothing() {
+fn utf16_a_byte_order_mark_and_other_line_ends_change_nothing() {
     let marked = format!("\u{feff}{}", session().text());
     let wide = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes));
-    for log in [marked.as_bytes(), &wide, &gzip(&wide)] {
+    for log in [marked.as_bytes(), &wide, &gzip(&wide), marked.replace('\n', "\r").as_bytes()] {
         assert_eq!(resolve(log).events, resolve(session().text()).events);
     }
 }

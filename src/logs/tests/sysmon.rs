@@ -225,6 +225,7 @@ fn every_format_gives_the_same_events() {
         xml.lines().rev().collect(),
         format!("<?xml version=\"1.0\"?>\n<Events>\n{}</Events>", xml.replace("><", ">\n  <")),
         xml.repeat(2),
+        log.lines(|_, entry| entry.nxlog().to_string().replace(",\"SourceName", ".0,\"SourceName")),
         log.lines(|_, entry| entry.evtx_dump(entry.fields().into()).to_string()),
         log.lines(|_, entry| format!("{:#}", as_list(entry))),
         json!(Vec::from_iter(all.clone().map(|entry| entry.winlogbeat(false)))).to_string(),
@@ -342,4 +343,25 @@ fn paths_that_differ_only_in_bytes_that_are_not_utf8_stay_apart() {
         resolve(bytes).story(),
         ["FileCreate 7 /\u{fffd}e1#1", "FileCreate 7 /\u{fffd}e2#2"]
     );
+}
+
+#[test]
+fn the_remote_end_of_incoming_traffic_is_found_in_old_and_new_versions() {
+    let (own, peer) = (["10.0.0.2", "3389", "pc-1.example"], ["192.0.2.1", "50000", "-"]);
+    let mut log = Sysmon::new();
+    for ([ip, port, name], [to_ip, to_port, _]) in [(peer, own), (own, peer)] {
+        let source = [
+            ("Initiated", "false"),
+            ("SourceIp", ip),
+            ("SourcePort", port),
+            ("SourceHostname", name),
+        ];
+        log.add(
+            3,
+            &guid(1),
+            7,
+            &[&source[..], &[("DestinationIp", to_ip), ("DestinationPort", to_port)]].concat(),
+        );
+    }
+    assert_eq!(log.story(), ["TcpAccept 7 192.0.2.1:50000#1", "TcpAccept 7 192.0.2.1:50000#2"]);
 }
