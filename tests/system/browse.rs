@@ -24,13 +24,13 @@ pub fn event(agent: u128, number: u64) -> ProvenanceEvent {
     }
 }
 
-/// Writes to partition 0 of ProcessedEvents.
-pub struct Transactions<'a>(&'a Site, ThreadedProducer<DefaultProducerContext>);
+/// Writes to partition 0 of a topic.
+pub struct Transactions<'a>(&'a str, ThreadedProducer<DefaultProducerContext>);
 
 impl<'a> Transactions<'a> {
-    pub fn on(site: &'a Site) -> Self {
+    pub fn on(site: &Site, topic: &'a str) -> Self {
         let mut config = site.client(Role::Admin);
-        let this = Self(site, config.set("transactional.id", &site.prefix).create().unwrap());
+        let this = Self(topic, config.set("transactional.id", &site.prefix).create().unwrap());
         this.1.init_transactions(PATIENCE).unwrap();
         this
     }
@@ -39,7 +39,7 @@ impl<'a> Transactions<'a> {
         self.1.begin_transaction().unwrap();
         for number in numbers {
             let value = event(1, number).encode_to_vec();
-            let record = BaseRecord::<(), _>::to(&self.0.topics.processed);
+            let record = BaseRecord::to(self.0).key("key");
             self.1.send(record.partition(0).payload(&value)).unwrap();
         }
         self.1.flush(PATIENCE).unwrap();
@@ -104,7 +104,7 @@ fn tail_selects_by_place_agent_and_partition() {
 #[test]
 fn tail_shows_committed_records_only_and_follows() {
     let site = Stack::shared().site();
-    let transactions = Transactions::on(&site);
+    let transactions = Transactions::on(&site, &site.topics.processed);
     transactions.begin(0..2);
     transactions.commit();
     transactions.begin(2..4);
@@ -177,7 +177,7 @@ fn topics_shows_what_each_role_may_see() {
 fn a_group_that_has_read_everything_has_no_lag() {
     let site = Stack::shared().site_with_partitions(1);
     let (name, topic) = (format!("{}readers", site.prefix), site.topics.processed.as_str());
-    let transactions = Transactions::on(&site);
+    let transactions = Transactions::on(&site, &site.topics.processed);
     transactions.begin(0..5);
     transactions.commit();
     transactions.begin(5..9);

@@ -1,11 +1,20 @@
 //! The debug endpoint and its clients, on a node that runs against Kafka.
 
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use provstream::config::DebugConfig;
+use provstream::debug;
+use provstream_actors::log::embedded::{EmbeddedLog, Entry, Topic};
+use provstream_actors::{Processor, Settings};
+use provstream_proto::IdentifierBehavior::Required;
+use provstream_proto::{IdentityOp, IdentityScope, ProvenanceObject};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::browse::event;
+use crate::browse::{Transactions, event};
 use crate::support::{
-    Endpoint, Process, Role, Run, Site, Stack, assert_contains, provstream, wait_until,
+    Endpoint, Process, Role, Run, Site, Stack, assert_contains, provstream, wait_for, wait_until,
 };
 
 const AGENTS: u128 = 12;
@@ -150,10 +159,6 @@ fn a_token_is_needed_beyond_loopback_and_clients_send_it() {
 
 #[test]
 fn tail_decodes_every_kind_of_changelog_record() {
-    use provstream_proto::{
-        IdentifierBehavior::Required, IdentityOp, IdentityScope, ProvenanceObject,
-    };
-
     let (site, _process, node) = node("100ms");
     for (number, op, path) in [
         (1, IdentityOp::Create, "/kept"),
@@ -175,4 +180,60 @@ fn tail_decodes_every_kind_of_changelog_record() {
         text.contains("\"/kept\"")
             && kinds.iter().all(|kind| text.contains(&format!("\"kind\":\"{kind}\"")))
     });
+}
+
+#[test]
+fn answers_while_a_partition_restores() {
+    let site = Stack::shared().site_with_partitions(1);
+    // A restore must read past this, and cannot while it is open.
+    let obstacle = Transactions::on(&site, &site.topics.changelog);
+    obstacle.begin(0..1);
+    let mut process = site.command(Role::EventProcessor, &["run"]).start();
+    let node = Endpoint(process.url());
+    let stalled = |all: &Value| all["actors"][1]["restore"]["end"] == 1;
+    assert_eq!(
+        node.once("GET debug/actors", "the restore", stalled)["actors"][1]["state"],
+        "restoring"
+    );
+    let (status, reason) = node.call("GET readyz", &[], "");
+    assert_eq!((status, &reason[..]), (503, "not ready: partition/0 is not running\n"));
+    assert_eq!(node.text("GET healthz"), "alive\n");
+    assert_contains(
+        &node.text("GET metrics"),
+        "provstream_partition_restore_remaining{partition=\"0\"} 1\n",
+    );
+    obstacle.abort();
+    wait_until("readiness", || node.call("GET readyz", &[], "").0 == 200);
+}
+
+#[test]
+fn answers_while_an_actor_is_stuck_and_names_it() {
+    let log = EmbeddedLog::new(1);
+    log.append(Topic::Raw, 0, Entry::default());
+    let ((started, inspector), member) = (mpsc::channel(), log.clone());
+    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    let tree = thread::spawn(move || {
+        actix::System::new().block_on(async {
+            let processor = Processor::start(Arc::new(member.join()), Settings::default());
+            started.send(processor.inspector()).unwrap();
+            processor.run_until(async { _ = stopped.await }).await
+        })
+    });
+    let config = DebugConfig { listen: "127.0.0.1:0".to_owned(), token: None };
+    let server = debug::serve(debug::bind(&config).unwrap(), inspector.recv().unwrap()).unwrap();
+    let node = Endpoint(server.url());
+    node.once("GET debug/actors/", "a first read", |all| all["totals"]["read"] == 1);
+    // The log is locked while it is read, so the next actor to touch it hangs.
+    log.read(Topic::Raw, 0, 0, |_, _| {
+        let tree = wait_for("a stuck actor", || {
+            Some(provstream(&["actors", "--node", &node.0]).succeed())
+                .filter(|it| it.contains("STUCK"))
+        });
+        assert_contains(&node.text("GET metrics"), "provstream_stuck_actors 1\n");
+        assert_eq!(tree.matches("STUCK").count(), 1, "{tree}");
+        false
+    });
+    wait_until("it to go on", || node.text("GET metrics").contains("provstream_stuck_actors 0\n"));
+    drop(stop);
+    tree.join().unwrap().unwrap();
 }

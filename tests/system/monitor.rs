@@ -29,7 +29,7 @@ fn after_counting(monitor: &Endpoint, events: u64) -> Value {
 #[test]
 fn counts_new_committed_records_and_leaves_no_trace() {
     let site = Stack::shared().site();
-    let transactions = Transactions::on(&site);
+    let transactions = Transactions::on(&site, &site.topics.processed);
     transactions.begin(0..50);
     transactions.commit();
     let (_process, monitor) = start(&site, &["--topic", "ProcessedEvents"]);
@@ -55,7 +55,7 @@ fn counts_new_committed_records_and_leaves_no_trace() {
 fn says_so_while_it_is_behind() {
     let site = Stack::shared().site();
     let (_process, monitor) = start(&site, &["--topic", "ProcessedEvents"]);
-    let transactions = Transactions::on(&site);
+    let transactions = Transactions::on(&site, &site.topics.processed);
     transactions.begin(0..30);
     let report = monitor.once("GET api/rates", "the warning", |report| report["state"] == "behind");
     assert_eq!((&report["rates"], &report["total"]["events"]), (&Value::Null, &json!(0)));

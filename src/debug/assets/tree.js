@@ -120,7 +120,7 @@ function columns(name, now) {
     ["Lag", (actor) => ifAny(actor.lag), "number"],
     ["Buffered", (actor) => ifAny(actor.buffered), "number"],
     ["Identities", (actor) => ifAny(actor.identities), "number"],
-    ["Note", (actor) => note(actor, now), "wide"],
+    ["Watermark, or trouble", (actor) => note(actor, now), "wide"],
     ["", (actor) => restartButton(actor.path)],
   ];
 }
