@@ -130,7 +130,7 @@ function renderGroups() {
     [
       "State",
       ({ state }) =>
-        badge(state, state === "Stable" ? "good" : state === "Empty" ? "faint" : "warn"),
+        badge(state, state === "Stable" ? "good" : /Rebalance/.test(state) ? "warn" : "faint"),
     ],
     ["Topics", (group) => [...new Set(group.partitions.map((row) => row.topic))].join(", ")],
     ["Members", (group) => count(group.members.length), "number"],
