@@ -42,6 +42,14 @@ impl Rules {
         }
     }
 
+    /// The eviction clock in seconds, rounded up to the step.
+    fn last_seen(&self, clock: LogTime) -> u32 {
+        let seconds = u32::try_from((clock as u64).div_ceil(1000)).ok();
+        seconds
+            .and_then(|it| it.checked_next_multiple_of(self.seen_step_seconds))
+            .unwrap_or(u32::MAX)
+    }
+
     /// Whether an agent with no identity is forgotten after this much silence.
     pub fn forgets_after(&self, silence: LogTime) -> bool {
         self.log_retention.is_some_and(|retention| silence > retention)
@@ -57,11 +65,22 @@ pub(crate) struct Emission {
     pub counts: Counts,
 }
 
+/// Events are resolved this many at a time, so that their memory is fetched side by side.
+const RESOLVED_TOGETHER: usize = 32;
+
+/// An event whose place in the order is settled, and that is yet to be resolved.
+struct Turn {
+    event: Event,
+    arrival: Arrival,
+    eviction_clock: LogTime,
+}
+
 pub(crate) struct Agent {
     id: Uuid,
     rules: Rules,
     buffer: ReorderBuffer<Event>,
     buffered_bytes: usize,
+    turns: Vec<Turn>,
     resolver: Resolver,
     cursor: Cursor,
     /// It has been given all of its events below this offset.
@@ -74,12 +93,14 @@ pub(crate) struct Agent {
 
 impl Agent {
     pub fn new(id: Uuid, rules: Rules, cursor: Cursor, resolver: Resolver) -> Self {
-        let (buffer, buffered_bytes, read_to, poison, resolving, emission) = Default::default();
+        let (buffer, buffered_bytes, turns, read_to, poison, resolving, emission) =
+            Default::default();
         Self {
             id,
             rules,
             buffer,
             buffered_bytes,
+            turns,
             resolver,
             cursor,
             read_to,
@@ -119,7 +140,7 @@ impl Agent {
             late => {
                 self.emission.counts.late += 1;
                 self.emission.counts.stale += u64::from(late == Arrival::Stale);
-                self.emit(event, late);
+                self.give_turn(event, late);
                 if self.cursor.shows_clock_set_back(self.rules.flush_timeout) {
                     self.rebase();
                 }
@@ -130,6 +151,7 @@ impl Agent {
     /// Its partition may or may not have removed a forgotten agent yet. The result is the same.
     fn start_afresh_if_forgotten(&mut self, now: LogTime) {
         if self.rules.forgets_after(now - self.cursor.last_seen) {
+            self.resolve_turns();
             self.expire(now);
             if self.resolver.identities() == 0 {
                 self.forget();
@@ -147,6 +169,7 @@ impl Agent {
             return;
         }
         self.release_due(now);
+        self.resolve_turns();
         // The clock moves only if that shows, since `now` may have come from the wall clock.
         if self.buffer.oldest().is_none() && self.expire(now) {
             self.advance_eviction_clock(now);
@@ -191,7 +214,7 @@ impl Agent {
 
     fn hold(&mut self, event: Event) {
         self.buffered_bytes += event.memory();
-        self.buffer.push(event.key, event);
+        self.buffer.push(event);
     }
 
     #[inline]
@@ -205,16 +228,31 @@ impl Agent {
     fn release(&mut self) {
         let Some(event) = self.buffer.pop() else { return };
         self.buffered_bytes -= event.memory();
-        if self.cursor.emitted.replace(event.key).is_some_and(|last| last.boot != event.key.boot) {
-            self.cursor.losses_known_from = 0;
-        }
-        self.emit(event, Arrival::OnTime);
+        self.cursor.emitted = Some(event.key);
+        self.give_turn(event, Arrival::OnTime);
     }
 
-    fn emit(&mut self, mut event: Event, arrival: Arrival) {
-        let key = event.key;
+    fn give_turn(&mut self, event: Event, arrival: Arrival) {
         self.advance_eviction_clock(event.log_time);
-        self.expire(self.cursor.eviction_clock);
+        self.turns.push(Turn { event, arrival, eviction_clock: self.cursor.eviction_clock });
+        if self.turns.len() == RESOLVED_TOGETHER {
+            self.resolve_turns();
+        }
+    }
+
+    /// Call it before anything else looks at the identities.
+    fn resolve_turns(&mut self) {
+        let mut turns = mem::take(&mut self.turns);
+        turns.iter().for_each(|turn| turn.event.warm());
+        self.resolver.warm(turns.iter().map(|turn| turn.event.subject()));
+        self.emission.events.reserve(turns.len());
+        turns.drain(..).for_each(|turn| self.resolve(turn));
+        self.turns = turns;
+    }
+
+    fn resolve(&mut self, Turn { mut event, arrival, eviction_clock }: Turn) {
+        let key = event.key;
+        self.expire(eviction_clock);
         if self.poison.contains(&key.offset) {
             let agent = self.id.to_string();
             let (agent, value) = (Some(agent.as_bytes()), Some(event.value()));
@@ -231,7 +269,11 @@ impl Agent {
         crate::simulation::trip_on_event(event.value());
         let at = Moment { rebases: self.cursor.rebases, boot: key.boot, time: key.time };
         let identifiers = if arrival == Arrival::OnTime {
-            let identifiers = self.resolver.resolve(&event.subject(), at, self.seen());
+            if self.resolver.boot() != Some(key.boot) {
+                self.cursor.losses_known_from = 0;
+            }
+            let seen = self.rules.last_seen(eviction_clock);
+            let identifiers = self.resolver.resolve(&event.subject(), at, seen);
             while self.resolver.identities() > self.rules.max_identities {
                 self.emission.counts.evicted += self.resolver.evict_one();
             }
@@ -250,16 +292,6 @@ impl Agent {
         self.cursor.eviction_clock = self.cursor.eviction_clock.max(to);
     }
 
-    /// The eviction clock in seconds, rounded up to the step.
-    fn seen(&self) -> u32 {
-        let seconds = (self.cursor.eviction_clock as u64).div_ceil(1000);
-        let step = self.rules.seen_step_seconds;
-        u32::try_from(seconds)
-            .ok()
-            .and_then(|it| it.checked_next_multiple_of(step))
-            .unwrap_or(u32::MAX)
-    }
-
     /// True if any identity has been unseen for too long.
     #[inline]
     fn expire(&mut self, clock: LogTime) -> bool {
@@ -273,6 +305,7 @@ impl Agent {
         while self.buffer.oldest().is_some() {
             self.release();
         }
+        self.resolve_turns();
         self.cursor.rebase();
         self.resolver.forget_losses_up_to(u64::MAX);
         self.emission.counts.rebases += 1;
@@ -280,6 +313,9 @@ impl Agent {
 
     /// What it has put out since the last call, with the changes to its state if `with_changes`.
     pub fn take_emission(&mut self, with_changes: bool) -> Emission {
+        self.resolve_turns();
+        // An idle agent keeps no room for them.
+        self.turns = Vec::new();
         let mut emission = mem::take(&mut self.emission);
         // A late event that is not stale looks only at keys lost after it.
         let highest = self.cursor.emitted.map_or(0, |key| key.time);
@@ -311,7 +347,7 @@ impl Agent {
 
     /// The event that has waited longest, which also has the lowest offset.
     pub fn oldest_held(&self) -> Option<Position> {
-        self.buffer.oldest().map(Event::position)
+        self.buffer.oldest()
     }
 
     /// After a panic: the event that was being resolved.

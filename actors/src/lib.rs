@@ -5,6 +5,7 @@
 
 mod agent;
 mod backoff;
+mod cache;
 mod counts;
 mod event;
 mod explain;

@@ -19,7 +19,7 @@ use crate::kafka::client::client_config;
 use crate::kafka::native::batch::BatchProducer;
 
 /// What all the producers of a node may have undelivered, beside one emission each.
-const QUEUE_BUDGET_BYTES: usize = 32 << 20;
+const QUEUE_BUDGET_BYTES: usize = 16 << 20;
 /// What librdkafka keeps with each record.
 const RECORD_OVERHEAD_BYTES: usize = 200;
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);

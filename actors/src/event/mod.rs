@@ -10,7 +10,7 @@ pub(crate) use self::admit::{Scanner, agent_in_key};
 pub(crate) use self::rejection::Reject;
 pub use self::rejection::{MAX_EVENT_BYTES, Rejection};
 use crate::identity::{Object, Shape, Subject};
-use crate::order::SortKey;
+use crate::order::{SortKey, Sortable};
 use crate::position::{LogTime, Position};
 
 /// One allocation holds it all, so that it moves between actors and through the buffer cheaply:
@@ -27,21 +27,33 @@ pub struct Event {
     claims_late: bool,
 }
 
+impl Sortable for Event {
+    fn key(&self) -> SortKey {
+        self.key
+    }
+
+    fn position(&self) -> Position {
+        Position { offset: self.key.offset, log_time: self.log_time }
+    }
+}
+
 impl Event {
     /// The record's value; once the event is resolved, with its identifiers.
     pub fn value(&self) -> &[u8] {
         &self.bytes[self.value_at as usize..]
     }
 
-    pub(crate) fn position(&self) -> Position {
-        Position { offset: self.key.offset, log_time: self.log_time }
-    }
-
     pub(crate) fn memory(&self) -> usize {
         size_of::<Self>() + self.bytes.capacity()
     }
 
+    /// Brings its start into the cache, and all of it if it is of a usual size.
     #[inline]
+    pub(crate) fn warm(&self) {
+        crate::cache::warm(&self.bytes[..self.bytes.len().min(512)]);
+    }
+
+    #[inline(always)]
     pub(crate) fn subject(&self) -> Subject<'_> {
         let (event_id, objects) = self.bytes.split_first_chunk().expect("written by the scanner");
         let mut reader = Reader::new(objects);

@@ -3,8 +3,9 @@
 use std::mem;
 
 use provstream_proto::{IdentityOp, IdentityScope, put_bytes};
+use sha1::{Digest, Sha1};
 use smallvec::{SmallVec, smallvec};
-use uuid::Uuid;
+use uuid::{Builder, Uuid};
 
 use super::losses::{Loss, Losses};
 use super::matching::{find_match, knows_all, write_learned, write_new};
@@ -71,6 +72,12 @@ impl Resolver {
         self.boot
     }
 
+    /// Makes resolving these events faster, and changes nothing.
+    pub fn warm<'a>(&self, subjects: impl Iterator<Item = Subject<'a>>) {
+        let objects = subjects.flat_map(|subject| subject.objects).flatten();
+        self.table.warm(objects.filter_map(|object| object.shape.strongest_key()));
+    }
+
     /// Resolves an event that is on time. `seen` is the eviction clock, rounded.
     pub fn resolve(&mut self, subject: &Subject, now: Moment, seen: u32) -> [Option<Uuid>; 2] {
         if self.boot != Some(now.boot) {
@@ -112,7 +119,7 @@ impl Resolver {
         seen: u32,
     ) -> Resolved {
         let (shape, creates) = (object.shape, object.op == IdentityOp::Create);
-        let strongest = shape.keys().next().and_then(|key| self.table.holder(key));
+        let strongest = shape.strongest_key().and_then(|key| self.table.holder(key));
         if let Some(slot) =
             strongest.filter(|&it| !creates && knows_all(self.table.shape(it), shape))
         {
@@ -246,9 +253,14 @@ impl Resolver {
     }
 
     fn new_id(&self, subject: &Subject, side: usize) -> Uuid {
-        let mut name = [b"sd"[side]; 17];
-        name[..16].copy_from_slice(subject.event_id);
-        Uuid::new_v5(&self.agent, &name)
+        self.uuid5(&[subject.event_id, &b"sd"[side..=side]])
+    }
+
+    /// `Uuid::new_v5` gives the same, but does not use the processor's SHA instructions.
+    fn uuid5(&self, name: &[&[u8]]) -> Uuid {
+        let hash =
+            name.iter().fold(Sha1::new_with_prefix(self.agent), Sha1::chain_update).finalize();
+        Builder::from_sha1_bytes(*hash.first_chunk().expect("it has 20 bytes")).into_uuid()
     }
 
     fn reboot(&mut self, boot: u32) {
@@ -296,7 +308,7 @@ impl Resolver {
         name.extend_from_slice(&boot.to_be_bytes());
         put_bytes(&mut name, shape.object_type);
         shape.tiers().for_each(|tier| tier.write_without_note(&mut name));
-        Uuid::new_v5(&self.agent, &name)
+        self.uuid5(&[&name])
     }
 
     #[inline]

@@ -11,6 +11,7 @@
 //! `<x>` is x after its length, and numbers are varints. An object's note holds the behaviour of
 //! each property; an identity's tells how it took the key.
 
+use std::hash::{Hash, Hasher};
 use std::iter;
 
 use provstream_proto::{Reader, put_bytes, put_nested, put_varint};
@@ -36,7 +37,7 @@ pub(crate) struct Property<'a> {
 }
 
 /// What at most one live identity of an agent holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Key<'a> {
     object_type: &'a [u8],
     priority: u64,
@@ -94,9 +95,8 @@ impl<'a> Shape<'a> {
     }
 
     #[inline(always)]
-    pub fn tiers(self) -> impl Iterator<Item = Tier<'a>> {
-        let mut reader = Reader::new(self.tiers);
-        iter::from_fn(move || Tier::read(&mut reader))
+    pub fn tiers(self) -> Tiers<'a> {
+        Tiers(Reader::new(self.tiers))
     }
 
     #[inline(always)]
@@ -107,6 +107,11 @@ impl<'a> Shape<'a> {
     #[inline(always)]
     pub fn key(self, tier: Tier<'a>) -> Key<'a> {
         Key { object_type: self.object_type, priority: tier.priority, properties: tier.key }
+    }
+
+    #[inline(always)]
+    pub fn strongest_key(self) -> Option<Key<'a>> {
+        self.tiers().next().map(|tier| self.key(tier))
     }
 
     pub fn keys(self) -> impl Iterator<Item = Key<'a>> {
@@ -122,6 +127,27 @@ impl<'a> Shape<'a> {
     pub fn write_where(self, out: &mut Vec<u8>, keep: impl Fn(Key) -> bool) {
         put_bytes(out, self.object_type);
         self.tiers().filter(|tier| keep(self.key(*tier))).for_each(|tier| tier.write(out));
+    }
+}
+
+pub(crate) struct Tiers<'a>(Reader<'a>);
+
+impl<'a> Iterator for Tiers<'a> {
+    type Item = Tier<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Tier<'a>> {
+        Tier::read(&mut self.0)
+    }
+}
+
+impl Hash for Key<'_> {
+    /// Without the lengths that a derived hash writes.
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(self.object_type);
+        state.write_u64(self.priority);
+        state.write(self.properties);
     }
 }
 

@@ -3,13 +3,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
+use std::hint::black_box;
 use std::mem;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
+use smallvec::SmallVec;
 use uuid::Uuid;
 
 use super::shape::{Key, Shape};
 use super::stored::{EndsWith, StoredIdentity};
+use crate::cache;
 use crate::state::{Change, StateKey, Unreadable};
 
 /// Where an identity is in the table. It is reused once the identity has ended.
@@ -98,6 +101,19 @@ impl Table {
         let hash = self.hasher.hash_one(key) as u32;
         let holds = |it: &Holding| it.hash == hash && self.shape(it.slot).tier_with(key).is_some();
         self.by_key.find(spread(hash), holds).map(|holding| holding.slot)
+    }
+
+    /// Brings the likely holders into the cache, one step of the way for all of them at a time.
+    pub fn warm<'a>(&self, keys: impl Iterator<Item = Key<'a>>) {
+        let mut found: SmallVec<[u32; 64]> = SmallVec::new();
+        keys.for_each(|key| found.push(self.hasher.hash_one(key) as u32));
+        for hash in &mut found {
+            let holding = self.by_key.find(spread(*hash), |_| true);
+            *hash = holding.map_or(NOTHING, |holding| holding.slot);
+        }
+        let holders = || found.iter().filter_map(|&slot| self.identities.get(slot as usize));
+        holders().for_each(|holder| _ = black_box(holder.seen));
+        holders().for_each(|holder| cache::warm(&holder.shape[..holder.shape.len().min(128)]));
     }
 
     pub fn with_id(&self, id: Uuid) -> Option<Slot> {

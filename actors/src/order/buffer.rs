@@ -1,95 +1,94 @@
 //! The events of one agent that wait for their turn.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use super::SortKey;
+use crate::position::Position;
 
+/// An item that belongs within this many places of the end is sorted in at once.
+const NEAR: usize = 256;
 /// Room that an empty buffer may keep.
 const IDLE_CAPACITY: usize = 8;
 
-/// An item that sorts after all that are waiting joins `run`, at no cost; any other is a straggler.
-/// A straggler leaves before some earlier arrival in `run` does, so the front of `run` is always
-/// the oldest arrival.
+pub(crate) trait Sortable {
+    fn key(&self) -> SortKey;
+    fn position(&self) -> Position;
+}
+
+/// Most items arrive nearly in order. For them only the two ends of a queue are touched, which stay
+/// in the cache where a heap of thousands would not.
 pub(crate) struct ReorderBuffer<T> {
-    run: VecDeque<(SortKey, T)>,
-    stragglers: BinaryHeap<Reverse<Straggler>>,
-    /// The stragglers' items stay here, so that the heap moves little.
-    seats: Vec<Option<T>>,
-    free_seats: Vec<u32>,
-}
-
-/// A sort key with its seat in what would be padding.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Straggler {
-    boot: u32,
-    time: u64,
-    offset: i64,
-    seat: u32,
-}
-
-impl Straggler {
-    fn key(&self) -> SortKey {
-        SortKey { boot: self.boot, time: self.time, offset: self.offset }
-    }
+    sorted: VecDeque<T>,
+    /// Those that belong further from the end than `NEAR`.
+    stragglers: BTreeMap<SortKey, T>,
+    /// Those that sorted last when they came. Any other leaves before one of these that came
+    /// earlier, so the first is always the oldest arrival.
+    highs: VecDeque<Position>,
 }
 
 impl<T> Default for ReorderBuffer<T> {
     fn default() -> Self {
-        let (run, stragglers, seats, free_seats) = Default::default();
-        Self { run, stragglers, seats, free_seats }
+        Self { sorted: VecDeque::new(), stragglers: BTreeMap::new(), highs: VecDeque::new() }
     }
 }
 
-impl<T> ReorderBuffer<T> {
+impl<T: Sortable> ReorderBuffer<T> {
     pub fn len(&self) -> usize {
-        self.run.len() + self.stragglers.len()
+        self.sorted.len() + self.stragglers.len()
     }
 
-    /// The item that has waited longest.
-    pub fn oldest(&self) -> Option<&T> {
-        self.run.front().map(|(_, item)| item)
+    /// Of the item that has waited longest.
+    pub fn oldest(&self) -> Option<Position> {
+        self.highs.front().copied()
+    }
+
+    /// Items must come in the order of their offsets.
+    #[inline]
+    pub fn push(&mut self, item: T) {
+        // One number, so that the search needs no branch.
+        let moment = |item: &T| u128::from(item.key().boot) << 64 | u128::from(item.key().time);
+        let goes_after = |other: &T| moment(other) <= moment(&item);
+        if self.sorted.back().is_none_or(goes_after) {
+            self.highs.push_back(item.position());
+            return self.insert(self.sorted.len(), item);
+        }
+        let far = self.sorted.len().saturating_sub(NEAR);
+        if far > 0 && !goes_after(&self.sorted[far]) {
+            self.stragglers.insert(item.key(), item);
+            return;
+        }
+        let (front, back) = self.sorted.as_slices();
+        let near = [&front[far.min(front.len())..], &back[far.saturating_sub(front.len())..]];
+        let place = far + near[0].partition_point(goes_after) + near[1].partition_point(goes_after);
+        self.insert(place, item);
     }
 
     #[inline]
-    pub fn push(&mut self, key: SortKey, item: T) {
-        if self.run.back().is_none_or(|(last, _)| *last < key) {
-            return self.run.push_back((key, item));
+    fn insert(&mut self, place: usize, item: T) {
+        // A ring comes to touch all of its room, so doubling would cost real memory.
+        if self.sorted.len() == self.sorted.capacity() {
+            self.sorted.reserve_exact(self.sorted.len() / 4 + 4);
         }
-        let seat = self.free_seats.pop().unwrap_or_else(|| {
-            self.seats.push(None);
-            self.seats.len() as u32 - 1
-        });
-        self.seats[seat as usize] = Some(item);
-        let SortKey { boot, time, offset } = key;
-        self.stragglers.push(Reverse(Straggler { boot, time, offset, seat }));
+        self.sorted.insert(place, item);
     }
 
     /// Takes the item that sorts first.
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
-        let (first_in_run, _) = self.run.front()?;
-        if self.stragglers.peek().is_none_or(|Reverse(first)| *first_in_run < first.key()) {
-            return self.run.pop_front().map(|(_, item)| item);
+        let first = self.sorted.front()?.key();
+        if let Some(straggler) = self.stragglers.first_entry().filter(|it| *it.key() < first) {
+            return Some(straggler.remove());
         }
-        let Reverse(Straggler { seat, .. }) = self.stragglers.pop()?;
-        self.free_seats.push(seat);
-        self.seats[seat as usize].take()
+        self.highs.pop_front_if(|high| high.offset == first.offset);
+        self.sorted.pop_front()
     }
 
     /// Gives back the room that a burst left behind.
     pub fn shrink(&mut self) {
-        if self.run.capacity() + self.seats.capacity() <= 8 * self.len() + IDLE_CAPACITY {
-            return;
+        if self.sorted.capacity() > 4 * self.sorted.len() + IDLE_CAPACITY {
+            self.sorted.shrink_to_fit();
+            self.highs.shrink_to_fit();
         }
-        self.run.shrink_to_fit();
-        let (stragglers, mut seats) = (self.stragglers.drain(), Vec::new());
-        let reseat = |Reverse(straggler): Reverse<Straggler>| {
-            seats.push(self.seats[straggler.seat as usize].take());
-            Reverse(Straggler { seat: seats.len() as u32 - 1, ..straggler })
-        };
-        self.stragglers = stragglers.map(reseat).collect();
-        (self.seats, self.free_seats) = (seats, Vec::new());
     }
 }
 
@@ -99,16 +98,27 @@ mod tests {
 
     use super::*;
 
+    impl Sortable for SortKey {
+        fn key(&self) -> SortKey {
+            *self
+        }
+
+        fn position(&self) -> Position {
+            Position { offset: self.offset, log_time: 0 }
+        }
+    }
+
     #[test]
     fn gives_the_smallest_and_knows_the_oldest() {
         let mut rng = StdRng::seed_from_u64(1);
         let (mut buffer, mut waiting) = (ReorderBuffer::default(), Vec::new());
-        for offset in 0..20_000 {
-            let fill = if offset / 500 % 2 == 0 { 0.8 } else { 0.2 };
+        let mut had_stragglers = false;
+        for offset in 0..9000 {
+            let fill = if offset / 1500 % 2 == 0 { 0.8 } else { 0.2 };
             if rng.random_bool(fill) {
-                let time = offset as u64 + rng.random_range(0..50);
+                let time = offset as u64 + rng.random_range(0..600);
                 let key = SortKey { boot: rng.random_bool(0.01).into(), time, offset };
-                buffer.push(key, key);
+                buffer.push(key);
                 waiting.push(key);
             } else {
                 let smallest = waiting.iter().min().copied();
@@ -116,7 +126,10 @@ mod tests {
                 assert_eq!(buffer.pop(), smallest);
                 buffer.shrink();
             }
-            assert_eq!((buffer.oldest(), buffer.len()), (waiting.first(), waiting.len()));
+            assert_eq!(buffer.oldest(), waiting.first().map(SortKey::position));
+            assert_eq!(buffer.len(), waiting.len());
+            had_stragglers |= !buffer.stragglers.is_empty();
         }
+        assert!(had_stragglers);
     }
 }

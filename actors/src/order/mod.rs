@@ -4,6 +4,6 @@ mod buffer;
 mod cursor;
 mod sort_key;
 
-pub(crate) use buffer::ReorderBuffer;
+pub(crate) use buffer::{ReorderBuffer, Sortable};
 pub(crate) use cursor::{Arrival, Cursor};
 pub(crate) use sort_key::SortKey;

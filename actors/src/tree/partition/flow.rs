@@ -29,7 +29,8 @@ use crate::tree::term::Term;
 
 /// Then the other actors on the thread have their turn.
 const RECORDS_PER_TURN: u64 = 4096;
-const ROUNDS_IN_FLIGHT: usize = 2;
+/// With this much in its actors' mailboxes, the partition reads no more.
+const CREDIT_BYTES: usize = 256 << 10;
 
 pub(super) struct Flow {
     term: Arc<Term>,
@@ -69,7 +70,7 @@ impl Flow {
         }
         roster.tidy_board();
         let replay_to = roster.seen_to();
-        let account = Account::new(ROUNDS_IN_FLIGHT * node.round_bytes, wake.clone());
+        let account = Account::new(CREDIT_BYTES, wake.clone());
         let mut router = Router::new(
             term.clone(),
             changelog,

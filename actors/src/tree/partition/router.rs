@@ -10,7 +10,7 @@ use super::roster::Roster;
 use crate::event::{Event, Reject, Rejection, agent_in_key};
 use crate::identity::Resolver;
 use crate::log::Record;
-use crate::order::Cursor;
+use crate::order::{Cursor, Sortable};
 use crate::position::{LogTime, Offset, Position};
 use crate::restored::RestoredAgent;
 use crate::state::{Change, Mark, StateKey, encode};
