@@ -8,6 +8,7 @@ pub mod support;
 
 mod browse;
 mod debug;
+mod docs;
 mod doctor;
 mod init;
 mod monitor;
