@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, bail, ensure};
 use flate2::read::MultiGzDecoder;
@@ -102,7 +103,15 @@ impl Input {
             Container::Evtx => Default::default(),
         };
         let is_plain_text = container == Container::Text && !is_encoded;
+        let start = start.or_else(|| Some((self.modified_millis()?, 0)));
         Ok(Preview { container, start, hosts, is_plain_text })
+    }
+
+    /// It stands in for the start of a syslog whose first records are all of other programs.
+    fn modified_millis(&self) -> Option<u64> {
+        let Source::File(path, _) = &self.source else { return None };
+        let modified = path.metadata().and_then(|about| about.modified()).ok()?;
+        modified.duration_since(UNIX_EPOCH).ok()?.as_millis().try_into().ok()
     }
 
     pub(super) fn open(self, container: Container, progress: &ProgressBar) -> io::Result<Stream> {

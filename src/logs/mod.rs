@@ -11,6 +11,7 @@ mod input;
 mod memory;
 mod proto;
 mod reader;
+mod resolved;
 mod syslog;
 mod sysmon;
 mod tally;
@@ -18,15 +19,14 @@ mod tally;
 mod tests;
 mod text;
 
-use provstream_actors::{Offline, Settings};
 use uuid::Uuid;
 
 pub use self::agents::Agents;
-pub use self::files::Refusal;
 pub use self::follow::{Follower, Target};
 pub use self::input::Input;
 pub use self::memory::Memory;
 pub use self::reader::{Reader, State};
+pub use self::resolved::resolve;
 pub use self::tally::Tally;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -66,22 +66,4 @@ pub fn read(
     let mut reader = Reader::new(options.format, agents, Memory::default(), State::default());
     reader.read_all(inputs, !options.hide_progress, sink)?;
     Ok(reader.run.tally)
-}
-
-/// As [`read`], but the events come ordered and resolved.
-pub fn resolve(
-    inputs: Vec<Input>,
-    options: &Options,
-    settings: &Settings,
-    mut sink: impl FnMut(&[u8]) -> anyhow::Result<()>,
-) -> anyhow::Result<Tally> {
-    let mut processor = Offline::new(settings);
-    let tally = read(inputs, options, |_, event| {
-        let released = processor.push(event).map_err(|reason| Refusal(reason.to_string()))?;
-        released.iter().try_for_each(&mut sink)
-    })?;
-    while let Some(released) = processor.finish() {
-        released.iter().try_for_each(&mut sink)?;
-    }
-    Ok(tally)
 }

@@ -1,7 +1,9 @@
 //! The files that an event's PATH records name.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use provstream_proto::{IdentityOp, IdentityScope};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -15,7 +17,10 @@ const AT_FDCWD: u32 = 0xffff_ff9c;
 /// File systems in memory number their inodes afresh at each boot.
 const VOLATILE_FOLDERS: [&[u8]; 5] = [b"/proc/", b"/sys/", b"/dev/", b"/run/", b"/var/run/"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The end of `nametype` and of `objtype`, as it once was.
+static ROLE: LazyLock<Finder> = LazyLock::new(|| Finder::new("type="));
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileId {
     /// Major and minor.
     device: (u32, u32),
@@ -100,33 +105,29 @@ impl<'a> Paths<'a> {
 
 /// `None` for a folder, and for a record that was cut short.
 fn item(body: &[u8]) -> Option<Item<'_>> {
-    let (mut number, mut name, mut inode, mut device) = (None, None, None, None);
-    let (mut role, mut whole, mut is_symlink) = (Role::Normal, false, false);
-    for (key, value) in Fields(body) {
+    let mut fields = Fields(body);
+    let number = fields.find(|(key, _)| *key == b"item")?.1.decimal()?;
+    let (_, name) = fields.next().filter(|(key, _)| *key == b"name")?;
+    // Only the name is text that a user chose, so the rest can be searched.
+    let role = match ROLE.find(fields.0).map(|at| fields.0.get(at + ROLE.needle().len())) {
+        Some(None | Some(b'P')) => return None,
+        Some(Some(b'C')) => Role::Create,
+        Some(Some(b'D')) => Role::Delete,
+        Some(Some(_)) => Role::Normal,
+        // Old kernels end the record here.
+        None => Fields::get(fields.0, "rdev").map(|_| Role::Normal)?,
+    };
+    let (mut inode, mut device, mut is_symlink) = (None, None, false);
+    for (key, value) in fields.take(3) {
         match key {
-            b"item" => number = value.decimal(),
-            b"name" => name = Some(value),
             b"inode" => inode = value.decimal(),
             b"dev" => device = device_number(value.raw),
             b"mode" => is_symlink = value.raw.starts_with(b"012"),
-            // Old kernels end the record here.
-            b"rdev" => whole = true,
-            b"nametype" | b"objtype" => {
-                role = match value.raw.first()? {
-                    b'P' => return None,
-                    b'C' => Role::Create,
-                    b'D' => Role::Delete,
-                    _ => Role::Normal,
-                };
-                whole = true;
-                break;
-            }
             _ => {}
         }
     }
     let id = device.zip(inode).map(|(device, inode)| FileId { device, inode });
-    let name = name.filter(|name| id.is_some() || !name.text().is_empty())?;
-    whole.then_some(Item { number: number?, role, id, name, is_symlink })
+    (id.is_some() || !name.text().is_empty()).then_some(Item { number, role, id, name, is_symlink })
 }
 
 fn device_number(text: &[u8]) -> Option<(u32, u32)> {

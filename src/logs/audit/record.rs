@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use memchr::{memchr, memchr2, memmem};
+use memchr::{memchr, memmem};
 use serde::{Deserialize, Serialize};
 
 use crate::logs::syslog;
@@ -41,7 +41,9 @@ impl<'a> Record<'a> {
         if let Some(named) = rest.strip_prefix(b"node=") {
             (node, rest) = word(named);
         }
-        let (kind, rest) = word(rest.strip_prefix(b"type=").ok_or(Fault::NoStamp)?);
+        let (kind, rest) =
+            word(rest.trim_ascii_start().strip_prefix(b"type=").ok_or(Fault::NoStamp)?);
+        let rest = rest.trim_ascii_start();
         let rest = rest.strip_prefix(b"msg=").unwrap_or(rest);
         let rest = rest.strip_prefix(b"audit(").ok_or(Fault::NoStamp)?;
         let (stamp, body) = stamp(rest).ok_or(match rest {
@@ -62,8 +64,7 @@ fn after_header(line: &[u8]) -> Result<(&[u8], &[u8]), Fault> {
 }
 
 fn word(text: &[u8]) -> (&[u8], &[u8]) {
-    let (word, rest) = text.split_at(text.iter().take_while(|byte| **byte > b' ').count());
-    (word, rest.trim_ascii_start())
+    text.split_at(text.iter().position(|&byte| byte <= b' ').unwrap_or(text.len()))
 }
 
 fn stamp(text: &[u8]) -> Option<(Stamp, &[u8])> {
@@ -82,10 +83,15 @@ fn stamp(text: &[u8]) -> Option<(Stamp, &[u8])> {
 fn leading_number(text: &[u8]) -> Option<(u64, &[u8])> {
     let (mut value, mut length) = (0_u64, 0);
     while let Some(digit @ b'0'..=b'9') = text.get(length) {
-        value = value.checked_mul(10)?.checked_add((digit - b'0').into())?;
+        value = value.wrapping_mul(10).wrapping_add((digit - b'0').into());
         length += 1;
     }
-    (length > 0).then(|| (value, &text[length..]))
+    let (digits, rest) = text.split_at(length);
+    match length {
+        1..=19 => Some((value, rest)),
+        // Only these can overflow.
+        _ => Some((str::from_utf8(digits).ok()?.parse().ok()?, rest)),
+    }
 }
 
 /// Without auditd, the kernel logs types as numbers.
@@ -124,7 +130,8 @@ impl<'a> Value<'a> {
             let end = memchr(b'"', inner)?;
             return Some((Self { raw: &inner[..end], quoted: true }, &inner[end + 1..]));
         }
-        let (raw, rest) = text.split_at(memchr2(b' ', GROUP_SEPARATOR, text).unwrap_or(text.len()));
+        // Most values are too short for memchr to pay.
+        let (raw, rest) = word(text);
         Some((Self { raw, quoted: false }, rest))
     }
 

@@ -24,10 +24,10 @@ pub struct Window {
     /// As they came, but for small reversals of a host's serials, which are put right.
     events: VecDeque<Event>,
     open: HashSet<(usize, Stamp), hashbrown::DefaultHashBuilder>,
-    /// The PIDs that the forks among the events returned.
-    children: VecDeque<u32>,
+    /// The PID that each fork among the events returned, and its time.
+    forks: VecDeque<(u32, u64)>,
     bytes: usize,
-    #[serde(default)]
+    /// Whether the log has PROCTITLE or EOE records.
     ends_are_marked: bool,
 }
 
@@ -51,7 +51,7 @@ impl Window {
         self.bytes += event.bytes() - bytes;
         self.ends_are_marked |= had_call && event.complete;
         if !had_call {
-            self.children.extend(event.call.as_ref().and_then(Call::child));
+            self.forks.extend(fork(event));
         }
         added
     }
@@ -89,10 +89,10 @@ impl Window {
         let event = self.events.pop_front()?;
         self.open.remove(&(event.host, event.stamp));
         self.bytes = self.bytes.saturating_sub(event.bytes());
-        let child = event.call.as_ref().and_then(Call::child);
-        if let Some(at) = child.and_then(|pid| self.children.iter().position(|other| *other == pid))
+        if let Some(fork) = fork(&event)
+            && let Some(at) = self.forks.iter().position(|other| *other == fork)
         {
-            self.children.remove(at);
+            self.forks.remove(at);
         }
         Some(event)
     }
@@ -110,7 +110,7 @@ impl Window {
 
     /// A fork that made `pid` no later than `millis`, though it is logged later.
     pub fn late_fork(&mut self, host: usize, pid: u32, millis: u64) -> Option<&mut Event> {
-        if !self.children.contains(&pid) {
+        if !self.forks.iter().any(|&(child, forked)| child == pid && forked <= millis) {
             return None;
         }
         self.events.iter_mut().take(2 * LOOKAHEAD).find(|event| {
@@ -129,4 +129,8 @@ impl Window {
                 && event.stamp.millis >= millis
         })
     }
+}
+
+fn fork(event: &Event) -> Option<(u32, u64)> {
+    Some((event.call.as_ref()?.child()?, event.stamp.millis))
 }

@@ -96,7 +96,11 @@ fn list(live: &Path) -> io::Result<Vec<Member>> {
         if generation(live, &path).is_none() || is_half_packed() {
             continue;
         }
-        let about = fs::metadata(&path)?;
+        let about = match fs::metadata(&path) {
+            // A link to nothing, or a rename that the second listing will show.
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            other => other?,
+        };
         let (inode, modified, is_empty) = (inode(&about), about.modified()?, about.len() == 0);
         members.push(Member { path, inode, modified, is_empty });
     }

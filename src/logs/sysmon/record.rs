@@ -246,6 +246,10 @@ impl Builder {
         }
         // NXLog drops the fields whose names it uses itself, but its message still has them.
         let message = std::mem::take(&mut self.values[Field::Message as usize]);
+        if message.contains("ProcessId: ") {
+            // PowerShell has Sysmon's own PID under that name.
+            self.values[Field::Pid as usize].clear();
+        }
         for (name, value) in message.lines().filter_map(|line| line.split_once(": ")) {
             self.put(name, value, false);
         }

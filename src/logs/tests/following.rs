@@ -75,7 +75,10 @@ impl Scene {
     /// Reads all there is, and then lets `ticks` pass.
     fn follow(&mut self, follower: &mut Follower, ticks: usize) {
         for _ in 0..=ticks {
-            let mut sink = |_, event: &[u8]| Ok(self.sent.push(ProvenanceEvent::decode(event)?));
+            let mut sink = |_, event: &[u8]| {
+                self.sent.push(ProvenanceEvent::decode(event)?);
+                Ok(())
+            };
             while follower.step(self.now, &mut sink).unwrap() {}
             self.now = self.now.max(Instant::now()) + Duration::from_secs(1);
         }
@@ -85,7 +88,10 @@ impl Scene {
     fn assert_all_sent_once(mut self, mut follower: Follower) {
         self.follow(&mut follower, 20);
         let mut expected = Vec::new();
-        let sink = |_, event: &[u8]| Ok(expected.push(ProvenanceEvent::decode(event)?));
+        let sink = |_, event: &[u8]| {
+            expected.push(ProvenanceEvent::decode(event)?);
+            Ok(())
+        };
         logs::read(inputs(&[self.written.as_bytes()]), &options(), sink).unwrap();
         assert_eq!(self.sent.len(), expected.len());
         assert_eq!(self.sent, expected);

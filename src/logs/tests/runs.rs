@@ -20,7 +20,10 @@ fn ship(logs: &[&String], state: &Path) -> Vec<ProvenanceEvent> {
     let (mut reader, mut events) =
         (Reader::new(Format::Auto, agents, memory, State::default()), Vec::new());
     let logs = Vec::from_iter(logs.iter().map(|log| log.as_bytes()));
-    let sink = |_, event: &[u8]| Ok(events.push(ProvenanceEvent::decode(event)?));
+    let sink = |_, event: &[u8]| {
+        events.push(ProvenanceEvent::decode(event)?);
+        Ok(())
+    };
     reader.read_all(inputs(&logs), false, sink).unwrap();
     reader.remember_hosts().unwrap();
     events

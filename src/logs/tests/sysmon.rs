@@ -225,6 +225,7 @@ fn every_format_gives_the_same_events() {
         xml.lines().rev().collect(),
         format!("<?xml version=\"1.0\"?>\n<Events>\n{}</Events>", xml.replace("><", ">\n  <")),
         xml.repeat(2),
+        log.lines(|_, entry| entry.nxlog().to_string().replace("ProcessID", "ProcessId")),
         log.lines(|_, entry| entry.nxlog().to_string().replace(",\"SourceName", ".0,\"SourceName")),
         log.lines(|_, entry| entry.evtx_dump(entry.fields().into()).to_string()),
         log.lines(|_, entry| format!("{:#}", as_list(entry))),
