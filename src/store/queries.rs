@@ -70,8 +70,11 @@ impl Graph for StoredGraph {
                 )
             }
             Term::Text(text) => {
-                let literal = text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
-                (matching("searchable(names) ILIKE $1"), &format!("%{literal}%"))
+                // The index tries its conditions in order, and each candidate costs a look-up for
+                // every three letters of the first. A rare word there spares most of that.
+                let both = "searchable(names) ILIKE ($1::text[])[1]
+                            AND searchable(names) ILIKE ($1::text[])[2]";
+                (matching(both), &Vec::from([rarest_word(text), text].map(containing)))
             }
         };
         let Period { since, until } = search.period;
@@ -164,6 +167,18 @@ async fn scan_alike(
         });
     }
     Ok(())
+}
+
+/// A guess, which affects only speed: words with digits are rarer, and so are long ones.
+fn rarest_word(text: &str) -> &str {
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() >= 3);
+    let rarity = |word: &&str| word.len() + word.bytes().filter(u8::is_ascii_digit).count();
+    words.max_by_key(rarity).unwrap_or(text)
+}
+
+/// A pattern for `LIKE`.
+fn containing(text: &str) -> String {
+    format!("%{}%", text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"))
 }
 
 fn as_limit(count: usize) -> i64 {
