@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import itertools
 import os
 import secrets
 import statistics
@@ -17,13 +18,13 @@ from harness import REPOSITORY, Site, fetch, new_site, options, print_ratios, pr
 
 AGENTS = 20
 ROUNDS = 3
-QUERY_RUNS = 9
+QUERY_RUNS = 15
 TABLES = ["event_ids", "nodes", "edges", "hosts"]
 
 
 class Cost(NamedTuple):
     wall: float
-    # Of the client and of the PostgreSQL backend that served it.
+    # Of the client and of the PostgreSQL backends that served it.
     cpu: float
 
 
@@ -64,12 +65,13 @@ def time_writer(site: Site, url: str, events: int) -> Cost:
     done = f"provstream_store_events_total {events}\n".encode()
     wait_for("the writer", lambda: done in fetch(metrics), pause=0.05)
     wall = time.monotonic() - started
-    backend = psql(
+    backends = psql(
         url,
         """SELECT pid FROM pg_stat_activity
            WHERE application_name = 'provstream' AND datname = current_database()""",
     )
-    cpu = writer.cpu_seconds() + cpu_seconds(Path(f"/proc/{backend}/stat").read_text())
+    stats = [Path(f"/proc/{pid}/stat").read_text() for pid in backends.split()]
+    cpu = writer.cpu_seconds() + sum(map(cpu_seconds, stats))
     writer.child.terminate()
     writer.succeed()
     return Cost(wall, cpu)
@@ -143,12 +145,9 @@ QUERIES = {
 
 def time_query(binary: Path, url: str, query: list[str]) -> tuple[float, int]:
     """Seconds for the whole command, and the lines that it printed."""
-    times, env = [], {**os.environ, "PROVSTREAM_STORE__URL": url}
-    for _ in range(QUERY_RUNS):
-        started = time.monotonic()
-        output = subprocess.check_output([binary, *query], env=env)
-        times.append(time.monotonic() - started)
-    return statistics.median(times), output.count(b"\n")
+    env, started = {**os.environ, "PROVSTREAM_STORE__URL": url}, time.monotonic()
+    output = subprocess.run([binary, *query], env=env, capture_output=True, check=True).stdout
+    return time.monotonic() - started, output.count(b"\n")
 
 
 def bench_queries(args: argparse.Namespace) -> dict[str, float]:
@@ -157,10 +156,13 @@ def bench_queries(args: argparse.Namespace) -> dict[str, float]:
         for url, edges in zip([few, many], sizes, strict=True):
             make_schema(idle, url)
             psql(url, f"\\set jobs {edges // 10}\n{script}")
-        results = {
-            name: [time_query(args.binary, url, query) for url in (few, many)]
-            for name, query in QUERIES.items()
+        # Taken in turns, and the best of each, so that other load on the machine counts least.
+        runs: dict[str, dict[str, list[tuple[float, int]]]] = {
+            name: {few: [], many: []} for name in QUERIES
         }
+        for _, name, url in itertools.product(range(QUERY_RUNS), QUERIES, [few, many]):
+            runs[name][url].append(time_query(args.binary, url, QUERIES[name]))
+    results = {name: [min(times) for times in both.values()] for name, both in runs.items()}
     print_table(
         [["", *(f"ms at {edges:,} edges (lines)" for edges in sizes)]]
         + [

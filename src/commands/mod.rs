@@ -81,7 +81,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Init(args) => init::run(args, &config),
         Command::Resolve(args) => resolve::run(args, &config),
         Command::Ship(args) => ship::run(args, &config),
-        Command::Store(args) => store::run(args, &config),
+        Command::Store(args) => store::run(args, config),
         Command::Find(args) => find::run(args, &config),
         Command::Trace(args) => trace::run(args, &config),
         Command::Monitor(args) => monitor::run(args, &config),

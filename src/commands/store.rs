@@ -1,10 +1,14 @@
 //! `provstream store`: ProcessedEvents into PostgreSQL.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
-use std::time::Duration;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
 
 use crate::config::{Config, StoreConfig};
+use crate::kafka::probe;
 use crate::signals;
 use crate::store::writer::Writer;
 use crate::store::{Database, Metrics, retention};
@@ -13,6 +17,7 @@ use crate::web::{self, Server, health};
 const DEFAULT_LISTEN: &str = "127.0.0.1:8085";
 /// Cutting a batch short loses nothing: it is read again.
 const STOP_TIME: Duration = Duration::from_secs(10);
+const GLANCE: Duration = Duration::from_millis(100);
 
 /// Keep the graph in PostgreSQL (as database)
 ///
@@ -24,30 +29,50 @@ const STOP_TIME: Duration = Duration::from_secs(10);
     provstream store --config database.toml")]
 pub struct Args {}
 
-pub fn run(Args {}: Args, config: &Config) -> anyhow::Result<()> {
-    let stop = signals::stop_flag()?;
-    let watched = stop.clone();
-    thread::Builder::new().name("deadline".to_owned()).spawn(move || enforce_stop(&watched))?;
-    let (database, metrics) = (Database::new(&config.store)?, Metrics::default());
-    let writer = Writer::new(config, &database, &metrics)?;
+pub fn run(Args {}: Args, config: Config) -> anyhow::Result<()> {
+    let (config, stop) = (Arc::new(config), signals::stop_flag()?);
+    let database = Database::new(&config.store)?;
+    probe::connect(&config.kafka)?;
+    let count = config.store.writers();
+    let metrics = Metrics::new(count);
     let server = serve(&config.store, &metrics)?;
     tracing::info!("metrics are at {}metrics", server.url());
     if let Some(time) = config.store.retention {
-        let database = Database::new(&config.store)?;
         let enforce = move || retention::enforce_for_ever(&database, time);
         thread::Builder::new().name("retention".to_owned()).spawn(enforce)?;
     }
-    writer.run(&stop)
+    let start = |number| {
+        let (config, metrics, stop) = (config.clone(), metrics.clone(), stop.clone());
+        let write = move || Writer::new(number, &config, &metrics)?.run(&stop);
+        thread::Builder::new().name(format!("writer-{number}")).spawn(write)
+    };
+    let writers = (0..count).map(start).collect::<Result<Vec<_>, _>>()?;
+    wait_for_the_end(writers, &stop)
 }
 
-/// Closing a consumer, or a batch, can wait long for a service that is away.
-fn enforce_stop(stop: &AtomicBool) {
-    while !stop.load(Ordering::Relaxed) {
-        thread::sleep(Duration::from_millis(200));
+/// A signal, or the failure of one writer, stops them all.
+fn wait_for_the_end(
+    writers: Vec<JoinHandle<anyhow::Result<()>>>,
+    stop: &AtomicBool,
+) -> anyhow::Result<()> {
+    while !stop.load(Ordering::Relaxed) && !writers.iter().any(JoinHandle::is_finished) {
+        thread::sleep(GLANCE);
     }
-    thread::sleep(STOP_TIME);
-    tracing::warn!("stopping without an answer from Kafka or PostgreSQL; nothing is lost");
-    std::process::exit(0);
+    stop.store(true, Ordering::Relaxed);
+    let deadline = Instant::now() + STOP_TIME;
+    while Instant::now() < deadline && !writers.iter().all(JoinHandle::is_finished) {
+        thread::sleep(GLANCE);
+    }
+    for writer in writers {
+        if writer.is_finished() {
+            writer
+                .join()
+                .map_err(|_| anyhow!("a writer has crashed; please report the panic above"))??;
+        } else {
+            tracing::warn!("stopping without an answer from Kafka or PostgreSQL; nothing is lost");
+        }
+    }
+    Ok(())
 }
 
 fn serve(store: &StoreConfig, metrics: &Metrics) -> anyhow::Result<Server> {
@@ -59,7 +84,7 @@ fn serve(store: &StoreConfig, metrics: &Metrics) -> anyhow::Result<Server> {
     };
     match &store.listen {
         Some(listen) => serve_on(listen),
-        // A second writer on this machine needs no config of its own.
+        // A second process on this machine needs no config of its own.
         None => serve_on(DEFAULT_LISTEN).or_else(|_| serve_on("127.0.0.1:0")),
     }
 }

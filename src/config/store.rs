@@ -17,6 +17,8 @@ pub struct StoreConfig {
     pub retention: Option<Duration>,
     /// Writers of one database share a group. Another database needs another.
     pub group: Option<String>,
+    /// Members of the group in this process, each with a connection of its own.
+    pub writers: Option<usize>,
     /// For `/metrics` and the health routes. Any address but loopback needs `token`.
     pub listen: Option<String>,
     pub token: Option<SecretString>,
@@ -25,6 +27,11 @@ pub struct StoreConfig {
 impl StoreConfig {
     pub fn group(&self, kafka: &KafkaConfig) -> String {
         self.group.clone().unwrap_or_else(|| format!("{}database", kafka.topic_prefix))
+    }
+
+    /// One connection keeps only one of the server's cores busy, and idles while its writer works.
+    pub fn writers(&self) -> usize {
+        self.writers.unwrap_or(2)
     }
 
     pub(super) fn faults(&self) -> Vec<String> {
@@ -39,6 +46,9 @@ impl StoreConfig {
         }
         if self.group.as_deref().is_some_and(|group| group.trim().is_empty()) {
             faults.push("store.group is empty; name a group, or remove the key".to_owned());
+        }
+        if !(1..=64).contains(&self.writers()) {
+            faults.push(format!("store.writers is {}; set it between 1 and 64", self.writers()));
         }
         faults
     }

@@ -4,11 +4,10 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tabwriter::TabWriter;
 
 use super::trace::Link;
 use super::{Direction, End, Hosts, Node, Trace};
-use crate::table::json_line;
+use crate::table::{self, json_line, or_dash};
 use crate::terminal::inert;
 
 /// Of a name in a table, a tree or a picture. JSON has all of it.
@@ -30,19 +29,16 @@ pub fn node_json(node: &Node, hosts: &Hosts) -> Value {
 }
 
 pub fn table(nodes: &[Node], hosts: &Hosts, out: impl Write) -> io::Result<()> {
-    let mut table = TabWriter::new(out);
-    writeln!(table, "ID\tHOST\tFIRST SEEN\tLAST SEEN\tTYPE\tPID\tNAME")?;
-    for node in nodes {
+    let row = |node: &Node| {
         let host = match hosts.get(&node.agent_id) {
-            Some(Some(name)) => shown(name),
+            Some(Some(name)) => name.clone(),
             _ => node.agent_id.to_string()[..8].to_owned(),
         };
-        let (id, first, last) = (node.id, time(node.first_seen), time(node.last_seen));
-        let pid = node.pid().map_or("-".to_owned(), |pid| pid.to_string());
-        let (object_type, name) = (shown(&node.object_type), name(node));
-        writeln!(table, "{id}\t{host}\t{first}\t{last}\t{object_type}\t{pid}\t{name}")?;
-    }
-    table.flush()
+        let (id, first, last) = (node.id.to_string(), time(node.first_seen), time(node.last_seen));
+        [id, host, first, last, shown(&node.object_type), or_dash(node.pid()), name(node)]
+    };
+    let header = ["ID", "HOST", "FIRST SEEN", "LAST SEEN", "TYPE", "PID", "NAME"];
+    table::write(out, header, nodes.iter().map(row))
 }
 
 /// Each node's own links are listed once, where it is nearest to the start.

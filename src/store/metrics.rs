@@ -1,10 +1,10 @@
-//! What the writer has done. Each notable thing is logged and counted here.
+//! What the writers have done. Each notable thing is logged and counted here.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
 use super::rows::Tally;
@@ -20,11 +20,15 @@ pub struct Metrics {
     lost: Counter,
     batches: Counter,
     interruptions: Counter,
-    partitions: Gauge,
-    ready: Arc<AtomicBool>,
+    /// How many partitions each writer owns, while it is in the group.
+    shares: Arc<Mutex<Vec<Option<usize>>>>,
 }
 
 impl Metrics {
+    pub fn new(writers: usize) -> Self {
+        Self { shares: Arc::new(Mutex::new(vec![None; writers])), ..Self::default() }
+    }
+
     pub(super) fn committed(&self, tally: &Tally) {
         self.batches.inc();
         self.stored.inc_by(tally.stored);
@@ -47,22 +51,20 @@ impl Metrics {
         }
     }
 
-    pub(super) fn assigned(&self, partitions: &[i32]) {
-        self.partitions.set(partitions.len() as i64);
-        self.ready.store(true, Ordering::Relaxed);
-        tracing::info!("storing partitions {partitions:?}");
+    pub(super) fn assigned(&self, writer: usize, partitions: &[i32]) {
+        self.shares.lock()[writer] = Some(partitions.len());
+        tracing::info!(writer, "storing partitions {partitions:?}");
     }
 
-    pub(super) fn interrupted(&self) {
+    pub(super) fn interrupted(&self, writer: usize) {
         self.interruptions.inc();
-        self.partitions.set(0);
-        self.ready.store(false, Ordering::Relaxed);
+        self.shares.lock()[writer] = None;
     }
 }
 
 impl Health for Metrics {
     fn unready(&self) -> Option<String> {
-        let waiting = !self.ready.load(Ordering::Relaxed);
+        let waiting = self.shares.lock().contains(&None);
         waiting.then(|| "waiting for PostgreSQL or Kafka; the log says why".to_owned())
     }
 
@@ -75,14 +77,11 @@ impl Health for Metrics {
             ("changed_values", "Values not stored exactly as they came", &self.changed_values),
             ("lost_events", "Offsets that Kafka removed before they were read", &self.lost),
             ("batches", "Transactions committed", &self.batches),
-            ("interruptions", "Times that the writer had to start over", &self.interruptions),
+            ("interruptions", "Times that a writer had to start over", &self.interruptions),
         ] {
             registry.register(name, help, counter.clone());
         }
-        registry.register(
-            "partitions",
-            "Partitions that this writer owns",
-            self.partitions.clone(),
-        );
+        let owned = ConstGauge::new(self.shares.lock().iter().flatten().sum::<usize>() as i64);
+        registry.register("partitions", "Partitions that this process owns", owned);
     }
 }

@@ -25,7 +25,6 @@ use crate::exit::Misuse;
 use crate::kafka::admin::{self, Admin};
 use crate::kafka::client::client_config;
 use crate::kafka::explain::{self, Refused};
-use crate::kafka::probe;
 use crate::kafka::topics::Topics;
 use crate::kafka::watch::Watch;
 
@@ -36,7 +35,7 @@ const BATCH_TIME: Duration = Duration::from_millis(500);
 const POLL_TIME: Duration = Duration::from_millis(50);
 /// Below librdkafka's `max.poll.interval.ms`.
 const DATABASE_PATIENCE: Duration = Duration::from_secs(240);
-const TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
@@ -47,23 +46,22 @@ const TUNING: &[(&str, &str)] = &[
     ("reconnect.backoff.max.ms", "2000"),
 ];
 
+/// One member of the group, with a connection of its own.
 pub struct Writer<'a> {
+    /// Among the writers of this process.
+    number: usize,
     config: &'a Config,
-    database: &'a Database,
+    database: Database,
     metrics: &'a Metrics,
     admin: Admin,
     topic: String,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(
-        config: &'a Config,
-        database: &'a Database,
-        metrics: &'a Metrics,
-    ) -> anyhow::Result<Self> {
-        probe::connect(&config.kafka)?;
+    pub fn new(number: usize, config: &'a Config, metrics: &'a Metrics) -> anyhow::Result<Self> {
         let (admin, topic) = (Admin::new(&config.kafka)?, Topics::of(&config.kafka).processed);
-        let writer = Self { config, database, metrics, admin, topic };
+        let database = Database::new(&config.store)?;
+        let writer = Self { number, config, database, metrics, admin, topic };
         if writer.topic_id()?.is_none() {
             return Err(writer.explain(RDKafkaErrorCode::UnknownTopic));
         }
@@ -79,7 +77,6 @@ impl<'a> Writer<'a> {
             if error.is::<Refused>() || error.is::<Misuse>() {
                 return Err(error);
             }
-            self.metrics.interrupted();
             tracing::warn!("{error:#}; trying again");
             if started.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
@@ -98,14 +95,18 @@ impl<'a> Writer<'a> {
         let outcome = self.consume(&consumer, topic_id, stop);
         // Closing the consumer revokes its partitions, which must not write anything any more.
         consumer.context().work.lock().closing = true;
-        outcome
+        outcome.inspect_err(|_| self.metrics.interrupted(self.number))
     }
 
     fn join(&self, topic_id: Uuid) -> anyhow::Result<BaseConsumer<Member<'_>>> {
         let Config { kafka, store, .. } = self.config;
         let member =
             Member { writer: self, topic_id, watch: Watch::new(kafka), work: Mutex::default() };
-        let consumer: BaseConsumer<_> = client_config(kafka, TUNING)
+        let mut settings = client_config(kafka, TUNING);
+        if let Some(id) = kafka.client.get("group.instance.id") {
+            settings.set("group.instance.id", format!("{id}-{}", self.number));
+        }
+        let consumer: BaseConsumer<_> = settings
             .set("group.id", store.group(kafka))
             .set("partition.assignment.strategy", "cooperative-sticky")
             .set("isolation.level", "read_committed")
@@ -124,7 +125,7 @@ impl<'a> Writer<'a> {
         stop: &AtomicBool,
     ) -> anyhow::Result<()> {
         let Member { watch, work, .. } = &**consumer.context();
-        let mut topic_checked = Instant::now();
+        let mut checked = Instant::now();
         while !stop.load(Ordering::Relaxed) {
             let started = Instant::now();
             while started.elapsed() < BATCH_TIME {
@@ -136,6 +137,7 @@ impl<'a> Writer<'a> {
                 match polled {
                     Some(Ok(message)) => work.add(&message),
                     Some(Err(error)) => self.tolerate(&error)?,
+                    None if !work.records.is_empty() => break,
                     None => {}
                 }
                 if work.records.len() >= BATCH_RECORDS || work.bytes >= BATCH_BYTES {
@@ -144,12 +146,15 @@ impl<'a> Writer<'a> {
             }
             watch.check()?;
             self.flush(consumer, &mut work.lock())?;
-            // A consumer keeps its offsets in a topic that was made anew, and says nothing.
-            if topic_checked.elapsed() >= TOPIC_CHECK_INTERVAL {
+            if checked.elapsed() >= CHECK_INTERVAL {
+                // A consumer keeps its offsets in a topic that was made anew, and says nothing.
                 if self.topic_id()? != Some(topic_id) {
                     bail!("topic {} was deleted", self.topic);
                 }
-                topic_checked = Instant::now();
+                // Even while idle, notice an outage, or an upgrade by a newer writer.
+                let version = async |client: &mut _| schema::version(client).await;
+                self.database.run_within(DATABASE_PATIENCE, version)?;
+                checked = Instant::now();
             }
         }
         Ok(())
@@ -310,7 +315,9 @@ impl ConsumerContext for Member<'_> {
         };
         match prepared.and(answered.map_err(Into::into)) {
             Ok(()) if work.closing => {}
-            Ok(()) => writer.metrics.assigned(&Vec::from_iter(work.claims.keys().copied())),
+            Ok(()) => {
+                writer.metrics.assigned(writer.number, &Vec::from_iter(work.claims.keys().copied()))
+            }
             Err(error) => (work.failure, work.closing) = (Some(error), true),
         }
     }

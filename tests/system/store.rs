@@ -3,8 +3,6 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::process::Command;
-use std::thread::sleep;
-use std::time::Duration;
 
 use prost::Message;
 use provstream_proto::{
@@ -115,7 +113,7 @@ fn an_event_is_stored_once_for_each_host_that_sends_it() {
     let bare = "SELECT source, pid, last_seen - first_seen FROM events
                 JOIN nodes USING (pid, agent_id) WHERE destination = '/5'";
     assert_eq!(store.database.query(bare), [["make all", "7", "00:00:05"]]);
-    assert_eq!(get(&mut writer, "readyz").unwrap(), "ready\n");
+    wait_until("readiness", || get(&mut writer, "readyz").is_ok());
     writer.stop().success();
 }
 
@@ -231,7 +229,7 @@ fn rows_equal_events_through_kills_restarts_and_rebalances() {
                 } else {
                     postgres.stop("postgres")
                 }
-                sleep(Duration::from_secs(1));
+                wait_until("a writer to be unready", || get(&mut writers[0], "readyz").is_err());
                 postgres.start("postgres");
             }
             3 => _ = writers.remove(0).stop().success(),
@@ -279,6 +277,7 @@ fn a_writer_paused_in_mid_batch_holds_nobody_up() {
 #[test]
 fn a_writer_that_lost_its_partition_cannot_write() {
     let store = Store::new(1);
+    store.site.set(Role::Database, "store.writers", 1);
     let mut writer = store.start();
     writer.wait_for_log("storing partitions [0]");
     // As if another writer had taken the partition, and dealt with its next three records.
