@@ -187,6 +187,19 @@ impl Requests<'_> {
 
     /// What this client may do with a consumer group, which need not exist.
     pub fn allowed_on_group(&self, name: &str) -> Answer<Vec<Operation>> {
+        self.read_group(name, |group| unsafe {
+            operations(|count| {
+                rd_kafka_ConsumerGroupDescription_authorized_operations(group, count)
+            })
+        })
+    }
+
+    /// The description lives only while `read` runs.
+    fn read_group<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(*const rd_kafka_ConsumerGroupDescription_t) -> T,
+    ) -> Answer<T> {
         let name = c_text(name)?;
         unsafe {
             let event = self.send(|client, options, queue| {
@@ -195,9 +208,7 @@ impl Requests<'_> {
             let result = rd_kafka_event_DescribeConsumerGroups_result(event.pointer);
             let group = only(|count| rd_kafka_DescribeConsumerGroups_result_groups(result, count))?;
             check_error(rd_kafka_ConsumerGroupDescription_error(group))?;
-            Ok(operations(|count| {
-                rd_kafka_ConsumerGroupDescription_authorized_operations(group, count)
-            }))
+            Ok(read(group))
         }
     }
 

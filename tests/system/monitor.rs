@@ -69,7 +69,7 @@ fn says_so_while_it_is_behind() {
 #[test]
 fn a_switch_reaches_every_stream_and_a_refused_one_changes_nothing() {
     let site = Stack::shared().site();
-    let (_process, monitor) = start(&site, &[]);
+    let (process, monitor) = start(&site, &[]);
     let open_stream = || {
         let mut socket =
             TcpStream::connect(&monitor.0["http://".len()..monitor.0.len() - 1]).unwrap();
@@ -100,6 +100,8 @@ fn a_switch_reaches_every_stream_and_a_refused_one_changes_nothing() {
     site.produce(&site.topics.raw, &[event(1, 2)]);
     site.produce(&site.topics.processed, &[event(1, 1), event(1, 2), event(1, 3)]);
     after_counting(&monitor, 3);
+    let _still_open = open_stream();
+    process.stop().success();
 }
 
 #[test]

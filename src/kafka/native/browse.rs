@@ -91,14 +91,7 @@ impl Requests<'_> {
 
     /// The group's state and its members.
     pub fn describe_group(&self, name: &str) -> Answer<(String, Vec<Member>)> {
-        let name = c_text(name)?;
-        unsafe {
-            let event = self.send(|client, options, queue| {
-                rd_kafka_DescribeConsumerGroups(client, &mut name.as_ptr(), 1, options, queue);
-            })?;
-            let result = rd_kafka_event_DescribeConsumerGroups_result(event.pointer);
-            let group = only(|count| rd_kafka_DescribeConsumerGroups_result_groups(result, count))?;
-            check_error(rd_kafka_ConsumerGroupDescription_error(group))?;
+        self.read_group(name, |group| unsafe {
             let member = |index| {
                 let member = rd_kafka_ConsumerGroupDescription_member(group, index);
                 let assignment = rd_kafka_MemberDescription_assignment(member);
@@ -115,8 +108,8 @@ impl Requests<'_> {
             };
             let state = rd_kafka_ConsumerGroupDescription_state(group);
             let members = 0..rd_kafka_ConsumerGroupDescription_member_count(group);
-            Ok((text(rd_kafka_consumer_group_state_name(state)), members.map(member).collect()))
-        }
+            (text(rd_kafka_consumer_group_state_name(state)), members.map(member).collect())
+        })
     }
 
     /// What the group has committed, in the topics that this client may describe.
