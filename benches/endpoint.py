@@ -6,7 +6,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import Process, fetch, fetch_json, new_site, options, print_ratios, print_table
+from harness import (
+    Process,
+    fetch,
+    fetch_json,
+    new_site,
+    options,
+    print_ratios,
+    print_table,
+    wait_for,
+)
 
 AGENTS = 10_000
 # What a dashboard with one partition unfolded asks each second, and what Prometheus asks.
@@ -43,6 +52,7 @@ def under_load(args: argparse.Namespace, ask: Callable[[str], object], pause: fl
         def read() -> int:
             return int(fetch_json(url + "debug/actors")["totals"]["read"])
 
+        wait_for("every partition", lambda: not fetch_json(url + "debug/actors")["unready"])
         while (first := read()) < total / 10:
             time.sleep(0.1)
         began, cpu, own = time.monotonic(), node.cpu_seconds(), endpoint_cpu_seconds(node)
