@@ -60,7 +60,7 @@ pub fn code(
         .into(),
         ClusterAuthorizationFailed => Refused(format!(
             "user {user} has no right (ACL) on the cluster to {doing}; use the config of a role \
-             that has (admin is named in the brokers' super.users)"
+             that has, or {RUN_INIT} (admin is a user in the brokers' super.users)"
         ))
         .into(),
         UnknownTopicOrPartition | UnknownTopic => {

@@ -124,7 +124,10 @@ impl Sender {
     }
 
     fn explain(&self, error: &KafkaError) -> anyhow::Error {
-        explain::error(&self.kafka, &format!("write to topic {}", self.topic), error)
+        // After a fatal error, such as a denied producer id, records fail as merely "purged".
+        let fatal = self.producer.client().fatal_error().map(|(code, _)| KafkaError::Global(code));
+        let doing = format!("write to topic {}", self.topic);
+        explain::error(&self.kafka, &doing, fatal.as_ref().unwrap_or(error))
     }
 }
 

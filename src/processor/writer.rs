@@ -115,11 +115,14 @@ fn flush(cluster: &Cluster, producer: &BatchProducer) -> LogResult<()> {
     let began = Instant::now();
     loop {
         producer.flush(FLUSH_STEP);
-        // Reports of failures count as undelivered until they are taken.
+        // Reports of failures count as undelivered until they are taken. So do lines of the log,
+        // and under `debug` each flush adds some.
+        if producer.producer().in_flight_count() != 0 {
+            producer.producer().poll(Duration::from_millis(1));
+        }
         if producer.producer().in_flight_count() == 0 {
             return Ok(());
         }
-        producer.producer().poll(Duration::from_millis(1));
         cluster.watch.check().map_err(|refused| LogError::Fatal(refused.0))?;
         if began.elapsed() > CALL_TIMEOUT {
             let seconds = CALL_TIMEOUT.as_secs();
