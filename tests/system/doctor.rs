@@ -106,7 +106,9 @@ fn a_wrong_changelog_is_reported_by_every_command_that_may_see_it() {
     wait_until("both faults", || {
         site.command(Role::Admin, &["doctor"]).finish().stderr.contains("checks failed: 2")
     });
-    for (role, command) in [(Role::Admin, "init"), (Role::EventProcessor, "doctor")] {
+    for (role, command) in
+        [(Role::Admin, "init"), (Role::EventProcessor, "doctor"), (Role::EventProcessor, "run")]
+    {
         let said = site.command(role, &[command]).finish().failure(1, "error");
         faults
             .iter()
@@ -147,4 +149,25 @@ fn a_failed_connection_is_explained() {
     }
     let mut doctor = site.command(Role::Agent, &["doctor"]);
     doctor.env("PROVSTREAM_KAFKA__CA_FILE", "no.pem").finish().failure(2, "kafka.ca_file no.pem");
+}
+
+#[test]
+fn a_missing_right_ends_any_command_with_its_name() {
+    let site = Stack::shared().site();
+    let database = site.stack.database();
+    site.set(Role::Agent, "store.url", database.url.as_str());
+    site.set(Role::Agent, "store.listen", "127.0.0.1:0");
+    site.set(Role::Agent, "monitor.listen", "127.0.0.1:0");
+    site.set(Role::ThroughputMon, "debug.listen", "127.0.0.1:0");
+    let commands = [
+        (Role::ThroughputMon, &["run"][..]),
+        (Role::ThroughputMon, &["simulate", "--agents", "1", "--events", "1"]),
+        (Role::Database, &["simulate", "--agents", "1", "--events", "1"]),
+        (Role::Agent, &["store"]),
+        (Role::Agent, &["monitor"]),
+        (Role::Agent, &["tail", "ProcessedEvents"]),
+    ];
+    for (role, command) in commands.map(|(role, args)| (role, site.command(role, args).start())) {
+        command.wait().failure(1, &format!("user {role} has no right (ACL)"));
+    }
 }

@@ -6,11 +6,13 @@
 
 pub mod support;
 
+mod alerts;
 mod browse;
 mod debug;
 mod docs;
 mod doctor;
 mod init;
+mod leaks;
 mod monitor;
 mod rights;
 mod secrets;
