@@ -23,6 +23,8 @@ pub struct Logging(Repeats);
 
 pub fn init(format: LogFormat) -> Logging {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| DEFAULT_FILTER.into());
+    // It dumps each request's bytes, the token among them.
+    let filter = filter.add_directive("ureq_proto=off".parse().expect("it is a directive"));
     let repeats = Repeats::default();
     let lines = lines(format, io::stderr, io::stderr().is_terminal());
     tracing_subscriber::registry().with(lines).with(repeats.clone()).with(filter).init();

@@ -1,6 +1,7 @@
 //! No password or token is ever shown: not in the most verbose log, an error, or at an endpoint.
 
 use std::fs;
+use std::process::Command;
 
 use clap::ValueEnum;
 use secrecy::ExposeSecret;
@@ -68,14 +69,18 @@ impl Scene {
         command.env("RUST_LOG", "trace").start_with_input(WRONG.as_bytes())
     }
 
+    /// With grep, since a test's own code is not optimised and the logs have megabytes.
     #[track_caller]
     fn check(&self, text: &str) {
+        let mut grep = Command::new("grep");
+        grep.args(["--text", "--fixed-strings"]).env("LC_ALL", "C");
         for secret in &self.secrets {
-            for part in (0..=secret.len() - PART).map(|at| &secret[at..at + PART]) {
-                let at = memchr::memmem::find(text.as_bytes(), part.as_bytes());
-                assert!(at.is_none(), "shown: {:?}", text.lines().find(|line| line.contains(part)));
+            for at in 0..=secret.len() - PART {
+                grep.args(["-e", &secret[at..at + PART]]);
             }
         }
+        let found = grep.start_with_input(text.as_bytes()).wait();
+        assert_eq!(found.code, Some(1), "shown: {}{}", found.stdout, found.stderr);
     }
 
     #[track_caller]
