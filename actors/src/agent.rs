@@ -85,7 +85,6 @@ pub(crate) struct Agent {
     cursor: Cursor,
     /// It has been given all of its events below this offset.
     read_to: Offset,
-    /// Events to reject when their turn comes.
     poison: Vec<Offset>,
     resolving: Option<Offset>,
     emission: Emission,
@@ -110,8 +109,9 @@ impl Agent {
         }
     }
 
-    pub fn reject_in_their_turn(&mut self, offsets: Vec<Offset>) {
-        self.poison = offsets;
+    /// Its events will come from `offset` on. Those at `poison` are rejected in their turn.
+    pub fn resume_at(&mut self, offset: Offset, poison: Vec<Offset>) {
+        (self.read_to, self.poison) = (offset, poison);
     }
 
     /// Events must come in the order of their offsets.

@@ -124,6 +124,20 @@ fn a_flood_of_new_agents_gives_way_before_known_hosts() {
 }
 
 #[test]
+fn an_agent_that_has_been_silent_since_it_was_restored_gives_way_too() {
+    simulate(async {
+        let mut cluster = Cluster::new(Settings::default());
+        cluster.send(&events(2, 0..1000, START));
+        let node = cluster.start_node();
+        cluster.drain().await;
+        drop(node);
+        cluster.settings.max_state_bytes = ByteSize::kib(10);
+        let _node = cluster.start_node();
+        wait_until("most of its identities have ended", || cluster.identities().len() < 100).await;
+    });
+}
+
+#[test]
 fn at_the_limit_on_agents_only_one_that_has_long_been_silent_makes_room() {
     simulate(async {
         let cluster = Cluster::new(Settings { max_agents_per_partition: 2, ..Settings::default() });

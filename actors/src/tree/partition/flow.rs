@@ -66,7 +66,7 @@ impl Flow {
         let rules = Rules::of(&node.settings, survey.raw_retention);
         let mut roster = Roster::new(term.clone(), changelog.clone(), rules, mark.generation);
         for agent in agents {
-            roster.start(agent, poison.to_resolve.clone());
+            roster.start(agent, mark.watermark, poison.to_resolve.clone());
         }
         roster.tidy_board();
         let replay_to = roster.seen_to();

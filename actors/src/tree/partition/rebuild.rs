@@ -110,7 +110,7 @@ impl Rebuilds {
             wake.clone(),
         )?;
         rebuild.step = Step::CatchingUp(reader);
-        router.roster.start(rebuilt.agent, poison);
+        router.roster.start(rebuilt.agent, rebuild.from.offset, poison);
         wake.notify_one();
         Ok(())
     }

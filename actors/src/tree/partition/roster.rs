@@ -108,6 +108,7 @@ impl Roster {
     pub fn start(
         &mut self,
         RestoredAgent { id, mut cursor, resolver }: RestoredAgent,
+        from: Offset,
         poison: Vec<Offset>,
     ) -> &mut Member {
         cursor.enter_generation(self.generation);
@@ -127,7 +128,7 @@ impl Roster {
             posted.vitals.enter(State::Running);
         }
         let mut agent = Agent::new(id, self.rules, cursor, resolver);
-        agent.reject_in_their_turn(poison);
+        agent.resume_at(from, poison);
         let actor =
             AgentActor::new(id, agent, term.clone(), self.changelog.clone(), posted.clone());
         member.actor = Some(Mailbox::spawn(actor, &posted.vitals, term.node.worker(number)));

@@ -103,7 +103,7 @@ impl Router {
                     Change { key: StateKey::Cursor, value: Some(encode(&cursor)), first: false };
                 self.round.routing.cursors.push((id, change));
                 let agent = RestoredAgent { id, cursor, resolver: Resolver::new(id) };
-                self.roster.start(agent, self.poison.clone())
+                self.roster.start(agent, event.key.offset, self.poison.clone())
             }
         };
         member.note(&event);
