@@ -28,6 +28,7 @@ use crate::kafka::explain::{self, Refused};
 use crate::kafka::topics::Topics;
 use crate::kafka::watch::Watch;
 
+const CLIENT_PREFIX: &str = "provstream-store-";
 const BATCH_RECORDS: usize = 50_000;
 const BATCH_BYTES: usize = 32 << 20;
 /// The longest that a record waits for others.
@@ -98,6 +99,35 @@ impl<'a> Writer<'a> {
         outcome.inspect_err(|_| self.metrics.interrupted(self.number))
     }
 
+    /// Names this writer after its database. Writers of two databases in one group would share the
+    /// partitions, and each database would lack a part of the events.
+    fn client_id(&self) -> anyhow::Result<String> {
+        const NAME: &str = "SELECT system_identifier || '-' || oid FROM pg_control_system(), \
+                            pg_database WHERE datname = current_database()";
+        let name: String =
+            self.database.run(async |client| Ok(client.query_one(NAME, &[]).await?.get(0)))?;
+        let group = self.config.store.group(&self.config.kafka);
+        let members =
+            self.admin.ask(&format!("describe group {group}"), |cluster| {
+                match cluster.describe_group(&group) {
+                    Err(failure) if failure.code == RDKafkaErrorCode::GroupIdNotFound => {
+                        Ok(Vec::new())
+                    }
+                    found => found.map(|(_, members)| members),
+                }
+            })?;
+        for member in members {
+            if member.client.strip_prefix(CLIENT_PREFIX).is_some_and(|other| other != name) {
+                bail!(
+                    "a writer at {} fills another database from group {group}; give this one a \
+                     store.group of its own",
+                    member.host.escape_default()
+                );
+            }
+        }
+        Ok(format!("{CLIENT_PREFIX}{name}"))
+    }
+
     fn join(&self, topic_id: Uuid) -> anyhow::Result<BaseConsumer<Member<'_>>> {
         let Config { kafka, store, .. } = self.config;
         let member =
@@ -107,6 +137,7 @@ impl<'a> Writer<'a> {
             settings.set("group.instance.id", format!("{id}-{}", self.number));
         }
         let consumer: BaseConsumer<_> = settings
+            .set("client.id", self.client_id()?)
             .set("group.id", store.group(kafka))
             .set("partition.assignment.strategy", "cooperative-sticky")
             .set("isolation.level", "read_committed")

@@ -426,3 +426,15 @@ fn tls_is_verified_as_the_url_asks_and_failures_name_the_fix() {
     find(&format!("{url}?sslmode=require&{}", trusting("stranger")), "not trusted");
     find(&format!("{url}?sslmode=verify-full"), "not trusted");
 }
+
+#[test]
+fn a_second_database_does_not_take_partitions_from_the_first() {
+    let (store, second) = (Store::new(4), Stack::shared().database());
+    let _first = store.start();
+    store.send([event(0, 1)]);
+    store.wait_for_edges(1);
+    let mut intruder = store.command(&["store"]).env("PROVSTREAM_STORE__URL", &second.url).start();
+    intruder.wait_for_log("give this one a store.group of its own");
+    store.send((1..20).map(|agent| event(agent, 1)));
+    store.wait_for_edges(20);
+}
