@@ -83,7 +83,7 @@ impl Partition {
         while more && batch.bytes.len() < BYTES_PER_TURN {
             more = self.fetch.poll(|fetched| match fetched {
                 Fetched::Record(record) if self.output.is_some() => batch.push(record),
-                Fetched::Record(_) => {}
+                Fetched::Record(_) | Fetched::Undecodable(_) => {}
                 Fetched::End(_) => self.ended = true,
             })?;
         }

@@ -38,7 +38,7 @@ pub fn check(bench: &Bench) -> anyhow::Result<Value> {
             Fetched::Record(record) if digest.add(record.value.unwrap_or_default())? => {
                 written_at.push(record.timestamp);
             }
-            Fetched::Record(_) => {}
+            Fetched::Record(_) | Fetched::Undecodable(_) => {}
         }
         Ok(unread > 0)
     })?;

@@ -112,6 +112,8 @@ impl ClientContext for Watch {
                 self.connection_failed(line);
                 tracing::debug!(target: "librdkafka", "{line}");
             }
+            // `[kafka.client]` goes to producers and consumers alike.
+            (_, "CONFWARN") if line.contains("will be ignored by this") => {}
             (Notice | Info, _) => tracing::debug!(target: "librdkafka", "{facility} {line}"),
             _ => self.warn(facility, line),
         }

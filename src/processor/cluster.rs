@@ -10,10 +10,12 @@ use uuid::Uuid;
 use crate::config::KafkaConfig;
 use crate::exit::Misuse;
 use crate::kafka::admin::Admin;
-use crate::kafka::explain::{self, Refused};
+use crate::kafka::explain::{self, Away, Refused};
 use crate::kafka::layout::{Layout, Survey};
 use crate::kafka::topics::Topics;
 use crate::kafka::watch::Watch;
+
+const ATTEMPTS: usize = 3;
 
 pub struct Cluster {
     pub kafka: KafkaConfig,
@@ -29,7 +31,8 @@ pub struct Cluster {
 impl Cluster {
     pub fn connect(kafka: &KafkaConfig) -> anyhow::Result<Arc<Self>> {
         let (admin, topics) = (Admin::new(kafka)?, Topics::of(kafka));
-        let survey = Survey::take(&admin)?;
+        find_brokers(&admin)?;
+        let survey = insist(&admin, || Survey::take(&admin))?;
         let layout = survey.layout(kafka)?;
         let changelog_id = survey.get(&topics.changelog).map(|topic| topic.description.id);
         Ok(Arc::new(Self {
@@ -45,8 +48,8 @@ impl Cluster {
     /// The id that RawEvents has now.
     pub fn input(&self) -> LogResult<Uuid> {
         let (raw, doing) = (&self.topics.raw, format!("describe topic {}", self.topics.raw));
-        let mut answers =
-            self.admin.ask(&doing, |cluster| cluster.describe_topics(&[raw])).map_err(classify)?;
+        let describe = || self.admin.ask(&doing, |cluster| cluster.describe_topics(&[raw]));
+        let mut answers = insist(&self.admin, describe).map_err(classify)?;
         match answers.remove(raw) {
             Some(Ok(topic)) => Ok(topic.id),
             Some(Err(failure)) => Err(self.failure(&doing, failure.code, &failure.reason)),
@@ -56,7 +59,7 @@ impl Cluster {
 
     /// Checks that the topics are still fit, and gives the id of RawEvents.
     pub fn recheck(&self) -> LogResult<Uuid> {
-        let survey = Survey::take(&self.admin).map_err(classify)?;
+        let survey = insist(&self.admin, || Survey::take(&self.admin)).map_err(classify)?;
         let Topics { raw, changelog, .. } = &self.topics;
         let mut faults = survey.faults(&self.kafka);
         if survey
@@ -117,6 +120,22 @@ impl Cluster {
             _ => classify(explain::code(&self.kafka, doing, code, reason)),
         }
     }
+}
+
+/// librdkafka sends a request to one broker, and waits for that one even if it has just died. So
+/// this asks again, as long as some other broker answers.
+fn insist<T>(admin: &Admin, request: impl Fn() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    for _ in 1..ATTEMPTS {
+        match request() {
+            Err(error) if error.is::<Away>() => find_brokers(admin)?,
+            answer => return answer,
+        }
+    }
+    request()
+}
+
+fn find_brokers(admin: &Admin) -> anyhow::Result<()> {
+    admin.ask("connect", |cluster| cluster.broker_count()).map(drop)
 }
 
 fn classify(error: anyhow::Error) -> LogError {

@@ -1,5 +1,6 @@
 //! Puts the clients together as a [`Log`].
 
+use std::ops::Range;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use provstream_actors::log::{Lane, Log, LogError, LogResult, Membership, Reader, Survey, Writer};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use tokio::sync::{Notify, watch};
 
 use super::cluster::Cluster;
@@ -35,6 +36,8 @@ pub struct KafkaLog {
     fetcher: Arc<BaseConsumer<Watch>>,
     restorer: Arc<BaseConsumer<Watch>>,
     commit_interval: Duration,
+    /// By partition. A call that was abandoned goes on, and must not fence the one after it.
+    fencing: Vec<Arc<tokio::sync::Mutex<()>>>,
     /// Closed once the node has left its group.
     left: Mutex<mpsc::Receiver<()>>,
 }
@@ -67,7 +70,8 @@ impl KafkaLog {
         let [fetcher, restorer] = fetchers.clone();
         spawn("prober", &member, move |member| probe(member, &fetchers))?;
         let commit_interval = config.processor.offset_commit_interval;
-        Ok(Self { cluster, member, fetcher, restorer, commit_interval, left: left.into() })
+        let fencing = (0..cluster.layout.partitions).map(|_| Arc::default()).collect();
+        Ok(Self { cluster, member, fetcher, restorer, commit_interval, fencing, left: left.into() })
     }
 
     /// Leaves the group, so that others take over at once. With no broker, it gives up soon.
@@ -84,6 +88,21 @@ fn spawn(
 ) -> std::io::Result<()> {
     let member = member.clone();
     thread::Builder::new().name(name.to_owned()).spawn(move || work(&member)).map(drop)
+}
+
+/// It ends at the high watermark or, for a `read_committed` client, at the first open transaction.
+fn extent<C: ConsumerContext>(
+    cluster: &Cluster,
+    client: &BaseConsumer<C>,
+    topic: &str,
+    partition: i32,
+) -> LogResult<Range<i64>> {
+    // librdkafka would go by the leader that it has cached, even if that is nobody.
+    let refreshed = client.fetch_metadata(Some(topic), SURVEY_TIMEOUT);
+    match refreshed.and_then(|_| client.fetch_watermarks(topic, partition, SURVEY_TIMEOUT)) {
+        Ok((low, high)) => Ok(low..high),
+        Err(error) => Err(cluster.error(&format!("find the end of topic {topic}"), &error)),
+    }
 }
 
 #[async_trait]
@@ -111,7 +130,29 @@ impl Log for KafkaLog {
 
     async fn fence(&self, partition: i32) -> LogResult<Box<dyn Writer>> {
         let (cluster, interval) = (self.cluster.clone(), self.commit_interval);
-        Ok(Box::new(off_thread(move || KafkaWriter::fence(cluster, partition, interval)).await?))
+        let (member, restorer) = (self.member.clone(), self.restorer.clone());
+        let Some(fencing) = self.fencing.get(partition as usize) else {
+            let why = format!("partition {partition} of topic {} is new", cluster.topics.raw);
+            return Err(LogError::Interrupted(why));
+        };
+        let turn = fencing.clone().lock_owned().await;
+        off_thread(move || {
+            let writer = KafkaWriter::fence(cluster.clone(), partition, interval)?;
+            drop(turn);
+            // A broker may fail to end the last transaction on some partition (KAFKA-20734). Our
+            // next commit would then show output that was aborted.
+            let topic = &cluster.topics.processed;
+            let written = extent(&cluster, &*member, topic, partition)?.end;
+            let settled = extent(&cluster, &*restorer, topic, partition)?.end;
+            if settled < written {
+                return Err(LogError::Interrupted(format!(
+                    "a transaction is still open at offset {settled} of topic {topic}; see \
+                     docs/runbook.md"
+                )));
+            }
+            Ok(Box::new(writer) as Box<dyn Writer>)
+        })
+        .await
     }
 
     async fn survey(&self, partition: i32) -> LogResult<Survey> {
@@ -119,17 +160,10 @@ impl Log for KafkaLog {
         off_thread(move || {
             let input = cluster.input()?;
             member.context().membership.send_modify(|membership| membership.input = input);
-            let extent =
-                |topic: &str| match member.fetch_watermarks(topic, partition, SURVEY_TIMEOUT) {
-                    Ok((low, high)) => Ok(low..high),
-                    Err(error) => {
-                        Err(cluster.error(&format!("find the end of topic {topic}"), &error))
-                    }
-                };
             Ok(Survey {
                 input,
-                raw: extent(&cluster.topics.raw)?,
-                changelog: extent(&cluster.topics.changelog)?,
+                raw: extent(&cluster, &*member, &cluster.topics.raw, partition)?,
+                changelog: extent(&cluster, &*member, &cluster.topics.changelog, partition)?,
                 raw_retention: cluster.layout.raw_retention,
                 tombstone_retention: cluster.layout.delete_retention,
             })
@@ -154,7 +188,7 @@ impl Log for KafkaLog {
             Fetch::start(client.clone(), &topic, partition, from, wake).map_err(|failure| {
                 cluster.failure(&format!("read topic {topic}"), failure.code, &failure.reason)
             })?;
-        Ok(Box::new(KafkaReader { cluster, fetch, topic, next: from }))
+        Ok(Box::new(KafkaReader::new(cluster, fetch, topic, from)))
     }
 
     fn publish(&self, partition: i32, watermark: i64) {

@@ -83,12 +83,19 @@ impl Offsets {
         for (partition, group_offset) in
             found.into_iter().filter(|(it, found)| due[it].first != *found)
         {
+            let mark = due[&partition].first;
+            let cause = if group_offset < mark {
+                "the last owner ended abruptly"
+            } else {
+                "the changelog was lost (see docs/runbook.md)"
+            };
             tracing::warn!(
                 actor = "consumer",
                 partition,
                 group_offset,
-                mark = due[&partition].first,
-                "resumed from the mark, not the group's offset: resetting that has no effect"
+                mark,
+                "resumed from the mark, not the group's offset: {cause}, or the offset was \
+                 reset, which has no effect"
             );
         }
         for (partition, published) in self.partitions.lock().iter_mut() {

@@ -37,16 +37,27 @@ pub fn probe(member: &Member, fetchers: &[Arc<BaseConsumer<Watch>>]) {
             }
             checked_at = Instant::now();
         }
-        let partitions = group.membership.borrow().partitions.clone();
-        let asked =
-            group.cluster.list(partitions.into_iter().map(|partition| (partition, Offset::End)));
-        if asked.count() > 0
-            && let Ok(found) = member.offsets_for_times(asked, TIMEOUT)
-        {
-            group.membership.send_modify(|membership| {
-                membership.ends = plain_offsets(&found);
-                membership.probes += 1;
-            });
-        }
+        probe_ends(member);
+    }
+}
+
+fn probe_ends(member: &Member) {
+    let group = member.context();
+    let partitions = group.membership.borrow().partitions.clone();
+    if partitions.is_empty() {
+        return;
+    }
+    let asked = group.cluster.list(partitions.iter().map(|&partition| (partition, Offset::End)));
+    let ends = member.offsets_for_times(asked, TIMEOUT).map(|found| plain_offsets(&found));
+    let complete = ends.as_ref().is_ok_and(|ends| ends.len() == partitions.len());
+    if let Ok(ends) = ends {
+        group.membership.send_modify(|membership| {
+            membership.ends = ends;
+            membership.probes += 1;
+        });
+    }
+    if !complete {
+        // librdkafka would go on asking a leader that is gone, or nobody, for many minutes.
+        _ = member.fetch_metadata(Some(&group.cluster.topics.raw), TIMEOUT);
     }
 }

@@ -194,7 +194,12 @@ impl Writer for KafkaWriter {
             let committed = producer
                 .commit_transaction(CALL_TIMEOUT)
                 .and_then(|()| producer.begin_transaction());
-            committed.map_err(|error| cluster.error("commit the output", &error))
+            committed.map_err(|error| match cluster.error("commit the output", &error) {
+                LogError::Interrupted(why) => {
+                    LogError::Interrupted(format!("a commit is in doubt: {why}"))
+                }
+                fatal => fatal,
+            })
         })
         .await
     }

@@ -52,7 +52,7 @@ pub(super) async fn restore(
             tracing::warn!(
                 actor = %ActorPath::Changelog(board.number), position, end,
                 "the restore is waiting: a broker is away, or another producer has a transaction \
-                 open on the changelog (see kafka-transactions.sh find-hanging)"
+                 open on the changelog (see docs/runbook.md)"
             );
         }
     }

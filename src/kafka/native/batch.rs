@@ -2,6 +2,7 @@
 //! topic up by name every time, and do not tell at which offset a partition ends.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,6 +38,8 @@ pub enum Fetched<'a> {
     Record(Record<'a>),
     /// There is nothing to read before this offset, and for now nothing after it.
     End(i64),
+    /// The batch that begins at this offset cannot be decompressed. It comes again and again.
+    Undecodable(i64),
 }
 
 /// Destroys its messages, even if a caller's closure panics.
@@ -106,6 +109,7 @@ impl Fetch {
                         value: bytes(payload, len),
                     }),
                     RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End(offset),
+                    RD_KAFKA_RESP_ERR__BAD_COMPRESSION => Fetched::Undecodable(offset),
                     error => return Err(failure(error.into())),
                 });
             }
@@ -113,15 +117,24 @@ impl Fetch {
         Ok(messages.1 > 0)
     }
 
-    /// The partition's earliest offset, as of the last fetch.
-    pub fn earliest(&self) -> i64 {
+    /// Drops what has been fetched. It fails until the first answer has come.
+    pub fn seek(&self, offset: i64) -> Answer<()> {
+        // SAFETY: the handle is alive. With no timeout, the call does not wait.
+        match unsafe { rd_kafka_seek(self.topic.pointer, self.partition, offset, 0) } {
+            RD_KAFKA_RESP_ERR_NO_ERROR => Ok(()),
+            error => Err(failure(error.into())),
+        }
+    }
+
+    /// From the partition's earliest offset to its high watermark, as of the last fetch.
+    pub fn extent(&self) -> Range<i64> {
         let (client, mut low, mut high) = (self.consumer.client().native_ptr(), 0, 0);
         // SAFETY: it reads cached values, and leaves ours alone if it has none.
         unsafe {
             let name = rd_kafka_topic_name(self.topic.pointer);
             rd_kafka_get_watermark_offsets(client, name, self.partition, &mut low, &mut high);
         }
-        low
+        low..high
     }
 }
 

@@ -134,7 +134,8 @@ impl Flow {
         if lost > 0 {
             tracing::error!(
                 actor = %ActorPath::Partition(self.term.partition()), lost,
-                "retention removed events before they were processed; going on from the earliest left"
+                "retention removed events before they were processed, or they cannot be \
+                 decompressed; going on from the next one"
             );
         }
     }
