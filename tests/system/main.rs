@@ -8,12 +8,17 @@ pub mod support;
 
 mod alerts;
 mod browse;
+mod campaign;
+mod contract;
 mod debug;
 mod docs;
 mod doctor;
+mod faults;
+mod hostile;
 mod init;
 mod leaks;
 mod monitor;
+mod processor;
 mod rights;
 mod secrets;
 mod ship;

@@ -2,10 +2,13 @@
 
 mod database;
 mod http;
+mod node;
 mod process;
 mod records;
 mod site;
 mod stack;
+mod topics;
+mod trial;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -14,10 +17,12 @@ pub use provstream::cluster::roles::Role;
 
 pub use self::database::Database;
 pub use self::http::Endpoint;
+pub use self::node::Node;
 pub use self::process::{Finished, Process, Run, provstream};
 pub use self::records::{Record, Writer};
 pub use self::site::Site;
 pub use self::stack::Stack;
+pub use self::trial::{BUFFER_LIMIT, Trial, fleet, plain_event};
 
 /// Long, because only a failing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(120);

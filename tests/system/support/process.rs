@@ -9,9 +9,14 @@ use tempfile::TempDir;
 
 use super::{assert_contains, wait_for};
 
+/// The one that was built with the tests, unless `TEST_BINARY` names another.
+pub(super) fn binary() -> String {
+    std::env::var("TEST_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_provstream").to_owned())
+}
+
 /// The binary under test, without the settings of whoever runs the tests.
 pub fn provstream(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_provstream"));
+    let mut command = Command::new(binary());
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("PROVSTREAM_")) {
         command.env_remove(name);
     }

@@ -80,6 +80,11 @@ impl Writer {
         self.send(None, Some(key.as_bytes()), Some(&event.encode_to_vec()));
     }
 
+    /// Takes the delivery reports that have come, which count against the queue until then.
+    pub fn poll(&self) {
+        self.producer.poll(Duration::from_millis(1));
+    }
+
     pub fn flush(&self) {
         self.producer.flush(PATIENCE).unwrap();
         assert_eq!(*self.producer.context().0.lock(), []);
@@ -88,9 +93,15 @@ impl Writer {
 
 impl Site {
     pub fn writer(&self, topic: &str) -> Writer {
-        let mut config = self.client(Role::Admin);
+        self.writer_as(Role::Admin, topic, &[])
+    }
+
+    /// `settings` are librdkafka's.
+    pub fn writer_as(&self, role: Role, topic: &str, settings: &[(&str, &str)]) -> Writer {
+        let mut config = self.client(role);
         config.set("enable.idempotence", "true").set("compression.type", "lz4");
         config.set("message.max.bytes", "100000000").set("batch.size", "500000");
+        config.extend(settings.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())));
         let producer = config.create_with_context(Failures::default()).unwrap();
         Writer { producer, topic: topic.to_owned() }
     }
@@ -134,7 +145,7 @@ impl Site {
         records
     }
 
-    fn consumer_from_start(&self, topic: &str) -> (BaseConsumer, usize) {
+    pub(super) fn consumer_from_start(&self, topic: &str) -> (BaseConsumer, usize) {
         let mut config = self.client(Role::Admin);
         config.set("group.id", "tests").set("enable.auto.commit", "false");
         config.set("isolation.level", "read_committed").set("enable.partition.eof", "true");

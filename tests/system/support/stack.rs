@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
+use super::process::binary;
 use super::{Database, Role, Run, Site};
 
 #[derive(Clone)]
@@ -54,7 +55,7 @@ impl Stack {
 
     pub fn site_with_partitions(&self, partitions: i32) -> Site {
         let site = self.empty_site();
-        site.command(Role::Admin, &["init", "--partitions", &partitions.to_string()]).succeed();
+        site.init(partitions);
         site
     }
 
@@ -113,6 +114,8 @@ impl Drop for Private {
 
 fn script(action: &str, folder: &Path) -> Command {
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/stack"));
-    command.arg(action).arg(folder).env("STACK_BINARY", env!("CARGO_BIN_EXE_provstream"));
+    command.arg(action).arg(folder).env("STACK_BINARY", binary());
+    // A broker that lives for a minute would spend most of it in Java's optimising compiler.
+    command.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1");
     command
 }
