@@ -139,11 +139,12 @@ class Streams:
 
     def __init__(self, jvm: Process, folder: Path, settings: Mapping[str, object]) -> None:
         self.jvm, self.folder, self.settings = jvm, folder, settings
-        self.application = ""
+        self.application, self.events_seen = "", 0
 
     def drain(self, backlog: Backlog) -> Drain:
         rig(backlog.site, "reset")
         self.application = backlog.site.prefix + secrets.token_hex(4)
+        self.events_seen += backlog.events
         before = self.jvm.cpu_seconds()
         with self._job(backlog.site):
             rig(backlog.site, "await", backlog.events)

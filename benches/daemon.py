@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import shlex
 import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,7 +33,12 @@ OURS, STREAMS, PASS_THROUGH, COPY = (
     "Streams pass-through",
     "bare copy",
 )
-PASS_THROUGH_HEAP_MIB = 128
+# Where memory is compared, the smallest heaps that do not slow Kafka Streams. Elsewhere, ample.
+JOB_HEAP_MIB, PASS_THROUGH_HEAP_MIB, AMPLE_HEAP_MIB = 384, 128, 4096
+# Compact headers came with Java 25.
+JVM_OPTIONS = "-XX:+UseParallelGC -XX:+IgnoreUnrecognizedVMOptions -XX:+UseCompactObjectHeaders"
+SPREAD = (min, statistics.median, max)
+WARM_UP_EVENTS = 1_500_000
 IDLE_SECONDS = 10
 IDLE_GOAL, DELAY_GOAL = 0.01, 0.1
 
@@ -43,20 +47,17 @@ class Workload(NamedTuple):
     agents: int
     events: int
     source: Sequence[object]
-    # The smallest that does not slow Kafka Streams.
-    heap_mib: int
 
 
 WORKLOADS = {
-    "fleet": Workload(100, 2_000_000, ["--mix", "usual"], 1024),
-    "busy": Workload(20, 1_000_000, ["--mix", "usual"], 512),
-    "quiet": Workload(10_000, 1_000_000, ["--mix", "usual"], 1536),
-    "hot": Workload(1, 1_000_000, ["--mix", "usual"], 256),
-    "churn": Workload(20, 1_000_000, ["--mix", "churn"], 512),
-    "large": Workload(10, 200_000, ["--mix", "large"], 1536),
-    "audit": Workload(100, 1_000_000, ["--log", AUDIT_LOG], 1024),
+    "churn": Workload(20, 1_500_000, ["--mix", "churn"]),
+    "busy": Workload(10, 500_000, ["--mix", "usual"]),
+    "quiet": Workload(10_000, 500_000, ["--mix", "usual"]),
+    "hot": Workload(1, 500_000, ["--mix", "usual"]),
+    "large": Workload(4, 100_000, ["--mix", "large"]),
+    "audit": Workload(100, 400_000, ["--log", AUDIT_LOG]),
 }
-GROWTH = Workload(20, 2_000_000, ["--mix", "growth"], 4096)
+GROWTH = Workload(20, 2_000_000, ["--mix", "growth"])
 
 
 @contextmanager
@@ -68,7 +69,7 @@ def loaded(args: argparse.Namespace, workload: Workload) -> Iterator[Backlog]:
 
 def streams(args: argparse.Namespace, job: str, heap_mib: int) -> AbstractContextManager[Streams]:
     settings = {"job.name": job, **dict(setting.split("=", 1) for setting in args.streams)}
-    return start_streams(shlex.split(args.java), args.heap or heap_mib, settings)
+    return start_streams([args.java, *args.jvm.split()], args.heap or heap_mib, settings)
 
 
 def spread(values: Sequence[float], unit: float = 1, digits: int = 0) -> str:
@@ -76,15 +77,14 @@ def spread(values: Sequence[float], unit: float = 1, digits: int = 0) -> str:
     return f"{median} ({low}-{high})"
 
 
-SPREAD = (min, statistics.median, max)
-
-
 def race(
     args: argparse.Namespace, title: str, backlog: Backlog, contenders: Mapping[str, Contender]
 ) -> dict[str, Drain]:
     """Prints the contenders' figures, taken in turns, and gives their medians."""
     for contender in contenders.values():
-        if isinstance(contender, Streams):
+        while (
+            isinstance(contender, Streams) and contender.events_seen < WARM_UP_EVENTS * args.scale
+        ):
             contender.drain(backlog)
     turns = [[it.drain(backlog) for it in contenders.values()] for _ in range(args.turns)]
     runs = dict(zip(contenders, zip(*turns, strict=True), strict=True))
@@ -124,10 +124,9 @@ def beside_copy(args: argparse.Namespace) -> Ratios:
 
 
 def beside_all(args: argparse.Namespace) -> Ratios:
-    workload = WORKLOADS[args.workload]
     with (
-        loaded(args, workload) as backlog,
-        streams(args, "resolve", workload.heap_mib) as job,
+        loaded(args, WORKLOADS[args.workload]) as backlog,
+        streams(args, "resolve", JOB_HEAP_MIB) as job,
         streams(args, "pass-through", PASS_THROUGH_HEAP_MIB) as pass_through,
     ):
         contenders: dict[str, Contender] = {
@@ -143,12 +142,13 @@ def beside_all(args: argparse.Namespace) -> Ratios:
 
 def other_workloads(args: argparse.Namespace) -> Ratios:
     ratios: Ratios = {}
-    for name, workload in WORKLOADS.items():
-        if name == args.workload:
-            continue
-        with loaded(args, workload) as backlog, streams(args, "resolve", workload.heap_mib) as job:
-            medians = race(args, name, backlog, {OURS: Daemon(), STREAMS: job, COPY: Copy()})
-        ratios |= {f"{key}-{name}": ratio for key, ratio in compare(medians).items()}
+    with streams(args, "resolve", AMPLE_HEAP_MIB) as job:
+        for name in (name for name in WORKLOADS if name != args.workload):
+            with loaded(args, WORKLOADS[name]) as backlog:
+                medians = race(args, name, backlog, {OURS: Daemon(), STREAMS: job, COPY: Copy()})
+            found = compare(medians)
+            del found["memory-vs-streams"]
+            ratios |= {f"{key}-{name}": ratio for key, ratio in found.items()}
     return ratios
 
 
@@ -157,7 +157,7 @@ def restore(args: argparse.Namespace) -> Ratios:
     with ExitStack() as cleanup:
         # Each keeps its changelog through the turns, so each has topics of its own.
         ours, theirs = (cleanup.enter_context(loaded(args, GROWTH)) for _ in range(2))
-        job = cleanup.enter_context(streams(args, "resolve", GROWTH.heap_mib))
+        job = cleanup.enter_context(streams(args, "resolve", AMPLE_HEAP_MIB))
         report("growth", ours, {OURS: [daemon.drain(ours)], "cold " + STREAMS: [job.drain(theirs)]})
         job.restore(theirs.site, identities := ours.events)
         turns = [
@@ -192,8 +192,8 @@ def ten_times(args: argparse.Namespace) -> Ratios:
     pairs = {
         "agents": [(quiet._replace(agents=1000), usual), (quiet, usual)],
         "identities": [
-            (GROWTH._replace(events=400_000), usual),
-            (GROWTH._replace(events=4_000_000), usual),
+            (GROWTH._replace(events=200_000), usual),
+            (GROWTH, usual),
         ],
         "buffer": [(hot, usual), (hot, Daemon(buffer_limit=50_000))],
     }
@@ -258,13 +258,14 @@ PARTS = {
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS)[1:])
-    parser.add_argument("--workload", choices=WORKLOADS, default="fleet")
+    parser.add_argument("--workload", choices=WORKLOADS, default="churn")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--scale", type=float, default=1, help="of every backlog")
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--rate", type=int, default=150_000, help="events a second, for delay")
-    parser.add_argument("--java", default="java -XX:+UseParallelGC", help="with its options")
-    parser.add_argument("--heap", type=int, metavar="MIB", help="in place of each workload's")
+    parser.add_argument("--java", default="java", help="17 or later")
+    parser.add_argument("--jvm", default=JVM_OPTIONS, metavar="OPTIONS")
+    parser.add_argument("--heap", type=int, metavar="MIB", help="of the JVMs")
     parser.add_argument("--streams", nargs="+", default=[], metavar="KEY=VALUE", help="settings")
     args = parser.parse_args()
     if {"streams", "workloads", "restore"} & set(args.only):

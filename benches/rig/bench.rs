@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use provstream::cluster::topic_specs::specs;
 use provstream::config::KafkaConfig;
 use provstream::kafka::admin::Admin;
@@ -48,15 +48,20 @@ impl Bench {
             |name: &&str| name.starts_with(&self.kafka.topic_prefix) && *name != self.topics.raw;
         let outputs = Vec::from_iter(names.iter().map(String::as_str).filter(is_output));
         Runtime::new()?.block_on(self.editor.delete_topics(&outputs, &AdminOptions::new()))?;
-        let [_, outputs @ ..] = specs(&self.topics, self.partitions, 1);
-        for mut topic in outputs {
-            if topic.name == self.topics.processed {
-                topic.settings.push((TIMESTAMP_TYPE, "LogAppendTime".to_owned()));
-            }
+        let [_, mut processed, changelog, rejected] = specs(&self.topics, self.partitions, 1);
+        processed.settings.push((TIMESTAMP_TYPE, "LogAppendTime".to_owned()));
+        for topic in [changelog, rejected, processed] {
             self.admin.ask("make a topic", |cluster| cluster.create_topic(&topic))?;
         }
-        sleep(SETTLING);
-        Ok(())
+        // The broker hears of them in order, so the last one stands for all.
+        let began = Instant::now();
+        loop {
+            sleep(SETTLING);
+            match self.offsets_written() {
+                Ok(0) => return Ok(()),
+                other => ensure!(began.elapsed() < PATIENCE, "the output is not new: {other:?}"),
+            }
+        }
     }
 
     pub fn stamp_raw_events_with(&self, timestamp_type: &str) -> anyhow::Result<()> {

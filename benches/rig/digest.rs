@@ -1,5 +1,5 @@
 //! Sums up a stream of events. Two streams have the same digest if each agent's events come in the
-//! same order, with the same content and identities.
+//! same order, with the same identities and the same number of properties.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
