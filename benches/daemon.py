@@ -34,7 +34,7 @@ OURS, STREAMS, PASS_THROUGH, COPY = (
     "bare copy",
 )
 # Where memory is compared, the smallest heaps that do not slow Kafka Streams. Elsewhere, ample.
-JOB_HEAP_MIB, PASS_THROUGH_HEAP_MIB, AMPLE_HEAP_MIB = 384, 128, 4096
+JOB_HEAP_MIB, PASS_THROUGH_HEAP_MIB, AMPLE_HEAP_MIB = 384, 128, 3072
 # Compact headers came with Java 25.
 JVM_OPTIONS = "-XX:+UseParallelGC -XX:+IgnoreUnrecognizedVMOptions -XX:+UseCompactObjectHeaders"
 SPREAD = (min, statistics.median, max)
@@ -58,11 +58,14 @@ WORKLOADS = {
     "audit": Workload(100, 400_000, ["--log", AUDIT_LOG]),
 }
 GROWTH = Workload(20, 2_000_000, ["--mix", "growth"])
+NEARLY_EMPTY = Workload(100, 1000, ["--mix", "usual"])
+FIXED_COSTS: dict[object, float] = {}
 
 
 @contextmanager
 def loaded(args: argparse.Namespace, workload: Workload) -> Iterator[Backlog]:
-    size = ["--agents", workload.agents, "--events", int(workload.events * args.scale)]
+    events = max(int(workload.events * args.scale), workload.agents, NEARLY_EMPTY.events)
+    size = ["--agents", workload.agents, "--events", events]
     with new_site(args) as site:
         yield Backlog(site, **rig(site, "load", *size, "--seed", args.seed, *workload.source))
 
@@ -77,6 +80,16 @@ def spread(values: Sequence[float], unit: float = 1, digits: int = 0) -> str:
     return f"{median} ({low}-{high})"
 
 
+def fixed_cost(args: argparse.Namespace, contender: Contender) -> float:
+    """The CPU seconds of starting, logging in and stopping, which would blur those of the events."""
+    kind = contender if isinstance(contender, Streams) else type(contender)
+    if kind not in FIXED_COSTS:
+        with loaded(args, NEARLY_EMPTY) as backlog:
+            FIXED_COSTS[kind] = backlog.events / contender.drain(backlog).events_per_cpu_second
+        print(f"{type(contender).__name__} starts and stops in {FIXED_COSTS[kind]:.2f} CPU seconds")
+    return FIXED_COSTS[kind]
+
+
 def race(
     args: argparse.Namespace, title: str, backlog: Backlog, contenders: Mapping[str, Contender]
 ) -> dict[str, Drain]:
@@ -86,7 +99,13 @@ def race(
             isinstance(contender, Streams) and contender.events_seen < WARM_UP_EVENTS * args.scale
         ):
             contender.drain(backlog)
-    turns = [[it.drain(backlog) for it in contenders.values()] for _ in range(args.turns)]
+
+    def drain(contender: Contender) -> Drain:
+        fixed, whole = fixed_cost(args, contender), contender.drain(backlog)
+        seconds = backlog.events / whole.events_per_cpu_second - fixed
+        return whole._replace(events_per_cpu_second=backlog.events / seconds)
+
+    turns = [[drain(contender) for contender in contenders.values()] for _ in range(args.turns)]
     runs = dict(zip(contenders, zip(*turns, strict=True), strict=True))
     return report(title, backlog, runs)
 
@@ -158,7 +177,11 @@ def restore(args: argparse.Namespace) -> Ratios:
         # Each keeps its changelog through the turns, so each has topics of its own.
         ours, theirs = (cleanup.enter_context(loaded(args, GROWTH)) for _ in range(2))
         job = cleanup.enter_context(streams(args, "resolve", AMPLE_HEAP_MIB))
-        report("growth", ours, {OURS: [daemon.drain(ours)], "cold " + STREAMS: [job.drain(theirs)]})
+        report(
+            "growth, with start-up",
+            ours,
+            {OURS: [daemon.drain(ours)], f"{STREAMS}, cold": [job.drain(theirs)]},
+        )
         job.restore(theirs.site, identities := ours.events)
         turns = [
             [
