@@ -17,11 +17,12 @@ import tomllib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from harness import REPOSITORY, Process, Site, fetch, new_site, options, wait_for
 
 BUFFER_LIMIT = 500
-SETTINGS = {
+SETTINGS: dict[str, Any] = {
     "processor__buffer_limit": BUFFER_LIMIT,
     "processor__flush_timeout": "10s",
     "processor__offset_commit_interval": "1s",

@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::producer::BaseProducer;
+use rdkafka::producer::{BaseProducer, Producer};
 
 use super::client::client_config;
 use super::native::{Answer, Failure, Requests};
@@ -59,6 +59,11 @@ impl Admin {
         };
         request(&Requests { client: &self.client, timeout: TIMEOUT, hopeless: &hopeless })
             .map_err(|failure| self.explain(doing, &failure))
+    }
+
+    /// Asks whichever broker is up which others there are. False if none answers soon.
+    pub fn refresh_brokers(&self) -> bool {
+        self.client.client().fetch_metadata(None, TIMEOUT_WHEN_DOWN).is_ok()
     }
 
     pub fn explain(&self, doing: &str, failure: &Failure) -> anyhow::Error {

@@ -10,12 +10,12 @@ use uuid::Uuid;
 use crate::config::KafkaConfig;
 use crate::exit::Misuse;
 use crate::kafka::admin::Admin;
-use crate::kafka::explain::{self, Away, Refused};
+use crate::kafka::explain::{self, Refused};
 use crate::kafka::layout::{Layout, Survey};
 use crate::kafka::topics::Topics;
 use crate::kafka::watch::Watch;
 
-const ATTEMPTS: usize = 3;
+const ATTEMPTS: usize = 4;
 
 pub struct Cluster {
     pub kafka: KafkaConfig,
@@ -31,7 +31,6 @@ pub struct Cluster {
 impl Cluster {
     pub fn connect(kafka: &KafkaConfig) -> anyhow::Result<Arc<Self>> {
         let (admin, topics) = (Admin::new(kafka)?, Topics::of(kafka));
-        find_brokers(&admin)?;
         let survey = insist(&admin, || Survey::take(&admin))?;
         let layout = survey.layout(kafka)?;
         let changelog_id = survey.get(&topics.changelog).map(|topic| topic.description.id);
@@ -127,18 +126,17 @@ impl Cluster {
 fn insist<T>(admin: &Admin, request: impl Fn() -> anyhow::Result<T>) -> anyhow::Result<T> {
     for _ in 1..ATTEMPTS {
         match request() {
-            Err(error) if error.is::<Away>() => find_brokers(admin)?,
+            Err(error) if !is_lasting(&error) && admin.refresh_brokers() => {}
             answer => return answer,
         }
     }
     request()
 }
 
-fn find_brokers(admin: &Admin) -> anyhow::Result<()> {
-    admin.ask("connect", |cluster| cluster.broker_count()).map(drop)
+fn is_lasting(error: &anyhow::Error) -> bool {
+    error.is::<Refused>() || error.is::<Misuse>()
 }
 
 fn classify(error: anyhow::Error) -> LogError {
-    let lasting = error.is::<Refused>() || error.is::<Misuse>();
-    (if lasting { LogError::Fatal } else { LogError::Interrupted })(format!("{error:#}"))
+    (if is_lasting(&error) { LogError::Fatal } else { LogError::Interrupted })(format!("{error:#}"))
 }

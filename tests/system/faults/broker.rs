@@ -66,6 +66,17 @@ fn restarts_shorter_and_longer_than_the_transaction_timeout_change_nothing() {
 
 #[test]
 #[ignore = "slow: scripts/campaign rows"]
+fn a_node_starts_while_the_cluster_has_yet_to_miss_a_dead_broker() {
+    let site = Stack::private(&["--only", KAFKA, "--brokers", "3"]).site();
+    site.stack.kill(KAFKA);
+    // Each is sent to a broker at random.
+    let nodes =
+        Vec::from_iter((0..8).map(|_| site.command(Role::EventProcessor, &["run"]).start()));
+    nodes.into_iter().for_each(|mut node| _ = node.wait_for_log("assigned"));
+}
+
+#[test]
+#[ignore = "slow: scripts/campaign rows"]
 fn a_commit_whose_outcome_is_unknown_is_neither_lost_nor_repeated() {
     let trial = Trial::new(own_broker(&[]).site_with_partitions(8));
     // Some partition is then nearly always waiting for the answer to its commit.
