@@ -1,7 +1,7 @@
 //! Tests of the binary against real Kafka and PostgreSQL. `scripts/test` runs them; by hand:
 //!
 //! ```text
-//! scripts/stack up /tmp/stack && TEST_STACK=/tmp/stack cargo test --test system
+//! scripts/stack up DIR && TEST_STACK=DIR cargo test --test system
 //! ```
 
 pub mod support;

@@ -63,6 +63,8 @@ impl CommitActor {
 impl Behavior for CommitActor {
     type Message = Message;
 
+    const WAITS_FOR_ANOTHER: bool = true;
+
     fn start(&mut self, post: &mut Post<Self>) {
         self.schedule(&Purpose::Look, post);
         self.schedule(&Purpose::Interval, post);

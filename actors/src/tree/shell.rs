@@ -21,6 +21,9 @@ pub(crate) type Outcome = Result<(), Failure>;
 pub(crate) trait Behavior: Sized + Send + Unpin + 'static {
     type Message: Send + 'static;
 
+    /// If what it does [first](Post::first) is wait for another actor, then that one is stuck.
+    const WAITS_FOR_ANOTHER: bool = false;
+
     fn start(&mut self, _: &mut Post<Self>) {}
 
     fn handle(&mut self, message: Self::Message, post: &mut Post<Self>) -> Outcome;
@@ -115,7 +118,8 @@ impl<B: Behavior> Shell<B> {
         if let Err(failure) = outcome.map_err(Failure::from_panic).flatten() {
             behavior.fail(failure, &mut post);
         }
-        post.vitals.set_busy(post.context.waiting() && post.context.state().alive());
+        let waiting = post.context.waiting() && post.context.state().alive();
+        post.vitals.set_busy(waiting && !B::WAITS_FOR_ANOTHER);
     }
 }
 
