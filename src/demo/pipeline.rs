@@ -25,6 +25,8 @@ pub fn settings() -> Settings {
 
 pub struct Pipeline {
     pub log: EmbeddedLog,
+    /// The log's, since the Unix epoch.
+    clock: Duration,
     judge: Judge,
     /// The output of hosts that are not simulated.
     pub(super) recorded: Vec<Box<[u8]>>,
@@ -37,6 +39,7 @@ impl Default for Pipeline {
         let (log, start) = (EmbeddedLog::new(PARTITIONS), vec![0; PARTITIONS as usize]);
         Self {
             log,
+            clock: wall_clock(),
             judge: Judge::default(),
             recorded: Vec::new(),
             read_to: start.clone(),
@@ -45,10 +48,22 @@ impl Default for Pipeline {
     }
 }
 
+pub(super) fn wall_clock() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
 impl Pipeline {
+    /// The hosts run in this process, so a pause of it must not count as a delay of their events.
+    pub(super) fn follow_wall_clock(&mut self, at_most: Duration) {
+        self.clock = wall_clock().min(self.clock + at_most);
+    }
+
     pub(super) fn send(&self, agent: Uuid, event: &[u8]) {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
-        let entry = Entry::new(now, Some(agent.to_string().as_bytes()), Some(event));
+        let entry = Entry::new(
+            self.clock.as_millis() as i64,
+            Some(agent.to_string().as_bytes()),
+            Some(event),
+        );
         self.log.append(Topic::Raw, i32::from(agent.as_bytes()[0]) % PARTITIONS, entry);
     }
 

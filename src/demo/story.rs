@@ -1,13 +1,13 @@
 //! What the demo does and says. Every figure comes from the run.
 
 use std::io::Write;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use provstream_actors::Inspector;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
-use super::pipeline::Pipeline;
+use super::pipeline::{Pipeline, wall_clock};
 use super::reused_pid;
 use crate::fleet::{Fleet, Plan};
 use crate::graph::print_causes_of_connection;
@@ -17,7 +17,7 @@ const RECORDED_LOG: &[u8] = include_bytes!("build-01.audit.log.gz");
 /// Where the recorded host sent its secrets.
 const INCIDENT_PORT: u16 = 4444;
 const HOSTS: u32 = 12;
-const EVENTS_PER_HOST: u64 = 5000;
+const EVENTS_PER_HOST: u64 = 2500;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 const STEP: Duration = Duration::from_millis(50);
@@ -41,7 +41,7 @@ pub async fn tell(
             Ok(())
         },
     )?;
-    pipeline.send_simulated(Fleet::new(plan(1, EVENTS_PER_HOST)?));
+    pipeline.send_simulated(Fleet::new(plan(1, EVENTS_PER_HOST)));
 
     let began = Instant::now();
     let verdict = loop {
@@ -91,11 +91,12 @@ pub async fn keep_sending(
     mut out: impl Write,
 ) -> anyhow::Result<()> {
     let rate = EVENTS_PER_STEP as f64 / STEP.as_secs_f64();
-    let mut fleet = Fleet::new(Plan { rate: Some(rate), ..plan(2, 1 << 40)? });
+    let mut fleet = Fleet::new(Plan { rate: Some(rate), ..plan(2, 1 << 40) });
     let mut steps = interval(STEP);
     steps.set_missed_tick_behavior(MissedTickBehavior::Delay);
     for step in 1u64.. {
         steps.tick().await;
+        pipeline.follow_wall_clock(2 * STEP);
         pipeline.send_simulated(fleet.by_ref().take(EVENTS_PER_STEP));
         let verdict = pipeline.check_output();
         if step.is_multiple_of(STEPS_PER_REPORT) {
@@ -112,7 +113,7 @@ pub async fn keep_sending(
     Ok(())
 }
 
-fn plan(seed: u64, events_per_agent: u64) -> anyhow::Result<Plan> {
-    let start = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as u64;
-    Ok(Plan { agents: HOSTS, events_per_agent, seed, start, ..Plan::default() })
+fn plan(seed: u64, events_per_agent: u64) -> Plan {
+    let start = wall_clock().as_nanos() as u64;
+    Plan { agents: HOSTS, events_per_agent, seed, start, ..Plan::default() }
 }

@@ -17,6 +17,8 @@ pub const TIMEOUT: Duration = Duration::from_secs(15);
 /// The wait when every broker turns the connection down.
 const TIMEOUT_WHEN_DOWN: Duration = Duration::from_secs(2);
 
+const ATTEMPTS: usize = 4;
+
 pub struct Admin {
     kafka: KafkaConfig,
     client: BaseProducer<Watch>,
@@ -61,8 +63,20 @@ impl Admin {
             .map_err(|failure| self.explain(doing, &failure))
     }
 
+    /// librdkafka sends a request to one broker, and waits for that one even if it has just died.
+    /// So this asks again, as long as some other broker answers.
+    pub fn insist<T>(&self, request: impl Fn() -> anyhow::Result<T>) -> anyhow::Result<T> {
+        for _ in 1..ATTEMPTS {
+            match request() {
+                Err(error) if !explain::is_lasting(&error) && self.refresh_brokers() => {}
+                answer => return answer,
+            }
+        }
+        request()
+    }
+
     /// Asks whichever broker is up which others there are. False if none answers soon.
-    pub fn refresh_brokers(&self) -> bool {
+    fn refresh_brokers(&self) -> bool {
         self.client.client().fetch_metadata(None, TIMEOUT_WHEN_DOWN).is_ok()
     }
 

@@ -15,6 +15,11 @@ pub struct Refused(pub String);
 #[error("{0}")]
 pub struct Away(pub String);
 
+/// Whether waiting is in vain.
+pub fn is_lasting(error: &anyhow::Error) -> bool {
+    error.is::<Refused>() || error.is::<Misuse>()
+}
+
 pub const RUN_INIT: &str = "run `provstream init` as admin, with the same kafka.topic_prefix";
 
 /// `doing` completes "cannot …", as in "read topic RawEvents". The result is a [`Refused`], an

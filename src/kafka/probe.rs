@@ -6,5 +6,6 @@ use crate::config::KafkaConfig;
 /// Blocks until a broker has answered, or for [`super::admin::TIMEOUT`] at most. Fails with
 /// [`super::explain::Away`] where waiting may help.
 pub fn connect(kafka: &KafkaConfig) -> anyhow::Result<()> {
-    Admin::new(kafka)?.ask("connect", |cluster| cluster.broker_count()).map(drop)
+    let admin = Admin::new(kafka)?;
+    admin.insist(|| admin.ask("connect", |cluster| cluster.broker_count())).map(drop)
 }

@@ -8,14 +8,11 @@ use rdkafka::{Offset, TopicPartitionList};
 use uuid::Uuid;
 
 use crate::config::KafkaConfig;
-use crate::exit::Misuse;
 use crate::kafka::admin::Admin;
-use crate::kafka::explain::{self, Refused};
+use crate::kafka::explain;
 use crate::kafka::layout::{Layout, Survey};
 use crate::kafka::topics::Topics;
 use crate::kafka::watch::Watch;
-
-const ATTEMPTS: usize = 4;
 
 pub struct Cluster {
     pub kafka: KafkaConfig,
@@ -31,7 +28,7 @@ pub struct Cluster {
 impl Cluster {
     pub fn connect(kafka: &KafkaConfig) -> anyhow::Result<Arc<Self>> {
         let (admin, topics) = (Admin::new(kafka)?, Topics::of(kafka));
-        let survey = insist(&admin, || Survey::take(&admin))?;
+        let survey = admin.insist(|| Survey::take(&admin))?;
         let layout = survey.layout(kafka)?;
         let changelog_id = survey.get(&topics.changelog).map(|topic| topic.description.id);
         Ok(Arc::new(Self {
@@ -48,7 +45,7 @@ impl Cluster {
     pub fn input(&self) -> LogResult<Uuid> {
         let (raw, doing) = (&self.topics.raw, format!("describe topic {}", self.topics.raw));
         let describe = || self.admin.ask(&doing, |cluster| cluster.describe_topics(&[raw]));
-        let mut answers = insist(&self.admin, describe).map_err(classify)?;
+        let mut answers = self.admin.insist(describe).map_err(classify)?;
         match answers.remove(raw) {
             Some(Ok(topic)) => Ok(topic.id),
             Some(Err(failure)) => Err(self.failure(&doing, failure.code, &failure.reason)),
@@ -58,7 +55,7 @@ impl Cluster {
 
     /// Checks that the topics are still fit, and gives the id of RawEvents.
     pub fn recheck(&self) -> LogResult<Uuid> {
-        let survey = insist(&self.admin, || Survey::take(&self.admin)).map_err(classify)?;
+        let survey = self.admin.insist(|| Survey::take(&self.admin)).map_err(classify)?;
         let Topics { raw, changelog, .. } = &self.topics;
         let mut faults = survey.faults(&self.kafka);
         if survey
@@ -121,22 +118,8 @@ impl Cluster {
     }
 }
 
-/// librdkafka sends a request to one broker, and waits for that one even if it has just died. So
-/// this asks again, as long as some other broker answers.
-fn insist<T>(admin: &Admin, request: impl Fn() -> anyhow::Result<T>) -> anyhow::Result<T> {
-    for _ in 1..ATTEMPTS {
-        match request() {
-            Err(error) if !is_lasting(&error) && admin.refresh_brokers() => {}
-            answer => return answer,
-        }
-    }
-    request()
-}
-
-fn is_lasting(error: &anyhow::Error) -> bool {
-    error.is::<Refused>() || error.is::<Misuse>()
-}
-
 fn classify(error: anyhow::Error) -> LogError {
-    (if is_lasting(&error) { LogError::Fatal } else { LogError::Interrupted })(format!("{error:#}"))
+    (if explain::is_lasting(&error) { LogError::Fatal } else { LogError::Interrupted })(format!(
+        "{error:#}"
+    ))
 }

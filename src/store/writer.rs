@@ -21,10 +21,9 @@ use super::offsets::{self, Claim, Extent};
 use super::rows::{self, Record};
 use super::{Database, Metrics, schema};
 use crate::config::Config;
-use crate::exit::Misuse;
 use crate::kafka::admin::{self, Admin};
 use crate::kafka::client::client_config;
-use crate::kafka::explain::{self, Refused};
+use crate::kafka::explain;
 use crate::kafka::topics::Topics;
 use crate::kafka::watch::Watch;
 
@@ -75,7 +74,7 @@ impl<'a> Writer<'a> {
         while !stop.load(Ordering::Relaxed) {
             let started = Instant::now();
             let Err(error) = self.take_part(stop) else { break };
-            if error.is::<Refused>() || error.is::<Misuse>() {
+            if explain::is_lasting(&error) {
                 return Err(error);
             }
             tracing::warn!("{error:#}; trying again");
