@@ -23,6 +23,7 @@ const QUEUE_BUDGET_BYTES: usize = 16 << 20;
 /// What librdkafka keeps with each record.
 const RECORD_OVERHEAD_BYTES: usize = 200;
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+const CONNECT_TIME: Duration = Duration::from_secs(1);
 const FLUSH_STEP: Duration = Duration::from_millis(50);
 
 fn queue_limit(partitions: i32) -> usize {
@@ -79,6 +80,9 @@ impl KafkaWriter {
             BatchProducer::new(producer, &[&cluster.topics.processed, &cluster.topics.changelog])
                 .map_err(|failure| cluster.failure(&doing, failure.code, &failure.reason))?;
         let client = producer.producer();
+        // With no broker up yet, librdkafka would wait 500 ms before it looks for its coordinator.
+        // This connects to one. If it fails, the next call says why.
+        _ = client.client().fetch_watermarks(&cluster.topics.changelog, partition, CONNECT_TIME);
         client.init_transactions(CALL_TIMEOUT).and_then(|()| client.begin_transaction()).map_err(
             |error| {
                 client.poll(FLUSH_STEP);
