@@ -33,7 +33,7 @@ OURS, STREAMS, PASS_THROUGH, COPY = (
     "Streams pass-through",
     "bare copy",
 )
-# Where memory is compared, the smallest heaps that do not slow Kafka Streams. Elsewhere, ample.
+# Tight where memory is compared, and ample elsewhere.
 JOB_HEAP_MIB, PASS_THROUGH_HEAP_MIB, AMPLE_HEAP_MIB = 384, 128, 3072
 # Compact headers came with Java 25.
 JVM_OPTIONS = "-XX:+UseParallelGC -XX:+IgnoreUnrecognizedVMOptions -XX:+UseCompactObjectHeaders"
