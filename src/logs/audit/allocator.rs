@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 const FIRST_REUSED: u32 = 300;
 /// Processes that start together are logged in any order.
 const DISORDER: u32 = 8;
+/// PIDs that are no further apart than this were handed out at about the same time.
+const NEAR: u32 = 4 * DISORDER;
 /// After this many PIDs in a row that do not fit, it is the estimate that is wrong.
 const MAX_MISFITS: u8 = 4;
 
@@ -18,6 +20,11 @@ pub struct Allocator {
     /// The length of a lap; 0 until one has ended.
     lap: u32,
     misfits: u8,
+}
+
+/// Whether `pid` is one of the next that are handed out after `other`.
+pub fn follows(pid: u32, other: u32) -> bool {
+    pid.wrapping_sub(other) <= NEAR
 }
 
 impl Allocator {
@@ -34,8 +41,13 @@ impl Allocator {
     pub fn may_be_next(&self, pid: u32, parent: u32) -> bool {
         match self.newest {
             0 => pid > parent,
-            newest => pid.saturating_add(4 * DISORDER) > newest && (pid > parent || self.lap > 0),
+            newest => pid.saturating_add(NEAR) > newest && (pid > parent || self.lap > 0),
         }
+    }
+
+    /// Whether the kernel is just now passing a PID that it had handed out at `travelled`.
+    pub fn is_back_at(&self, pid: u32, travelled: u64) -> bool {
+        pid >= FIRST_REUSED && pid.abs_diff(self.newest) <= NEAR && self.has_lapped(travelled)
     }
 
     pub fn saw_new(&mut self, pid: u32) {

@@ -59,6 +59,12 @@ impl Boots {
             && (self.ids.len() == 1 || self.at(stamp.millis) == self.current())
     }
 
+    /// Whether an event that comes just before `stamp` has not been seen.
+    pub fn is_skipped_to(&self, stamp: Stamp) -> bool {
+        let next = Stamp { serial: self.highest_serial.wrapping_add(1), ..stamp };
+        self.current().is_some() && is_just_before(next, stamp)
+    }
+
     pub fn begin(&mut self, id: u32, stamp: Stamp) {
         let id = self.current().map_or(id, |last| id.max(last.saturating_add(1)));
         if self.ids.len() == REMEMBERED_BOOTS {

@@ -40,8 +40,6 @@ pub struct Event {
     pub call: Option<Call>,
     /// Whether no more records are to come.
     pub complete: bool,
-    /// Whether it was mapped ahead of its turn.
-    pub mapped: bool,
     /// Ticks for which a followed log has had nothing more to read.
     #[serde(skip)]
     pub age: u8,
@@ -57,7 +55,7 @@ pub enum Refused {
 impl Event {
     pub fn new(host: usize, stamp: Stamp, place: Place) -> Self {
         let (parts, text) = (Vec::with_capacity(8), Vec::with_capacity(1024));
-        Self { host, stamp, place, call: None, complete: false, mapped: false, age: 0, parts, text }
+        Self { host, stamp, place, call: None, complete: false, age: 0, parts, text }
     }
 
     pub fn add(&mut self, record: &Record) -> Result<(), Refused> {

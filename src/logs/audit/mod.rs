@@ -2,6 +2,9 @@
 //!
 //! Lines are parsed (`record`), joined into events (`event`, `window`), placed in their host's boot
 //! (`host`, `boots`), given to a process (`processes`) and mapped (`map`).
+//!
+//! A log can pause or end after any record, and be read again later. So which record starts a
+//! process, and gives the start its id, follows from the records up to it and from none after it.
 
 mod allocator;
 mod boots;
@@ -19,6 +22,7 @@ use hashbrown::HashSet;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use self::call::Call;
 use self::event::{Event, Refused};
 use self::host::Host;
 use self::map::Mapper;
@@ -30,8 +34,6 @@ use super::memory::{Map, Memory};
 use super::reader::Run;
 use super::tally::Place;
 
-/// How many generations may each be logged before the fork that made them.
-const MAX_LATE_FORKS: usize = 8;
 const RECORDS_FOR_START: usize = 32;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -52,6 +54,13 @@ pub(super) fn preview(head: &[u8]) -> (Option<(u64, u32)>, HashSet<String>) {
     let stamps =
         records.iter().take(RECORDS_FOR_START).map(|it| (it.stamp.millis, it.stamp.serial));
     (stamps.max(), records.iter().map(|record| host_name(record.node)).collect())
+}
+
+/// The caller's PID and, if that comes just after it, its parent's.
+fn maybe_just_forked(event: &Event) -> impl Iterator<Item = u32> {
+    event.call.iter().flat_map(|call| {
+        [call.ppid, call.pid].into_iter().filter(|&pid| allocator::follows(call.pid, pid))
+    })
 }
 
 impl Reader {
@@ -92,7 +101,23 @@ impl Reader {
 
     /// Maps what has waited long enough in a followed log, and says whether anything had.
     pub fn age(&mut self, run: &mut Run, may_close: bool) -> bool {
-        (0..self.window.age(may_close)).filter(|_| self.map_next(run)).count() > 0
+        let due = self.window.age(may_close);
+        (0..due).take_while(|_| !self.awaits_record() && self.map_next(run)).count() > 0
+    }
+
+    /// Whether a record that may yet come would change which record starts a process: one with a
+    /// skipped serial, or the fork that shows a new holder of a PID whose old one has no logged end.
+    fn awaits_record(&self) -> bool {
+        let Some(event) = self.window.front().filter(|it| it.age < u8::MAX) else { return false };
+        let (host, millis) = (&self.hosts[event.host], event.stamp.millis);
+        let may_start = |call: Call| call.child().is_some() || !host.processes.is_settled(call.pid);
+        let may_be_reused = |pid| {
+            host.processes.may_be_reused(pid)
+                && self.window.late_fork(event.host, pid, millis).is_none()
+        };
+        let is_open = (host.boots.is_skipped_to(event.stamp) && event.call.is_some_and(may_start))
+            || maybe_just_forked(event).any(may_be_reused);
+        is_open && !self.window.is_well_past(event.host, millis)
     }
 
     /// The latest time that was read of a host.
@@ -135,42 +160,30 @@ impl Reader {
         if in_sequence {
             self.hosts[event.host].enter(&event, &self.window);
         }
-        if !event.mapped {
-            let child_is_seen = event.call.is_some_and(|call| {
-                call.child().is_some()
-                    && self.window.confirms(event.host, &call, event.stamp.millis)
-            });
-            self.map(run, &event, child_is_seen, MAX_LATE_FORKS);
-        }
+        self.heed_late_forks(&event);
+        let host = &mut self.hosts[event.host];
+        let outcome = Mapper { host, batch: &mut run.batch, event: &event }.map();
+        run.tally.log_event(event.place, outcome);
         if in_sequence {
             self.hosts[event.host].leave(event.stamp);
         }
         true
     }
 
-    fn map(&mut self, run: &mut Run, event: &Event, child_is_seen: bool, depth: usize) {
-        if depth > 0
-            && let Some(fork) = self.take_late_fork(event)
-        {
-            self.map(run, &fork, true, depth - 1);
+    /// A child can be logged before the fork that made it returns. If the last holder of its PID,
+    /// or of its parent's, ended in silence, nothing but that fork tells the two apart.
+    fn heed_late_forks(&mut self, event: &Event) {
+        let Some(call) = &event.call else { return };
+        let (processes, millis) = (&mut self.hosts[event.host].processes, event.stamp.millis);
+        for pid in maybe_just_forked(event) {
+            let Some((parent, forked)) = self.window.late_fork(event.host, pid, millis) else {
+                continue;
+            };
+            // Within one tick of the clock, this may as well be the last record of the old holder.
+            let may_be_older = forked == millis && call.action() != Some(Action::Exec);
+            if !may_be_older && processes.was_held_before(pid, forked) {
+                processes.challenge(pid, parent);
+            }
         }
-        let host = &mut self.hosts[event.host];
-        let outcome = Mapper { host, batch: &mut run.batch, event, child_is_seen }.map();
-        run.tally.log_event(event.place, outcome);
-    }
-
-    /// A child can be logged before the fork that made it returns. That fork then goes first.
-    fn take_late_fork(&mut self, event: &Event) -> Option<Event> {
-        let call = event.call.as_ref()?;
-        let fork = self.window.late_fork(event.host, call.pid, event.stamp.millis)?;
-        let is_parent = fork.call?.parent_of_child() == call.ppid;
-        // Within one tick of the clock, this may as well be the last record of the old holder.
-        let may_be_older = fork.stamp.millis == event.stamp.millis
-            && call.action() != Some(Action::Exec)
-            && self.hosts[event.host].processes.live(call.pid).is_some();
-        (is_parent && !may_be_older).then(|| {
-            fork.mapped = true;
-            fork.clone()
-        })
     }
 }

@@ -1,9 +1,11 @@
 //! Who holds each PID. The log has no start times, and most rule sets log neither forks nor exits,
 //! so this decides from the evidence whether a record is of a new process or of the one before.
 
+use std::collections::VecDeque;
+
 use serde::{Deserialize, Serialize};
 
-use super::allocator::Allocator;
+use super::allocator::{Allocator, follows};
 use super::paths::FileId;
 use crate::logs::encode::NANOS_PER_MILLI;
 use crate::logs::memory::Map;
@@ -17,6 +19,7 @@ const AFTERLIFE_NANOS: u64 = 45_000 * NANOS_PER_MILLI;
 /// Above this, the half that was seen longest ago is forgotten.
 const MAX_PROCESSES: usize = 65_536;
 const MAX_ANCESTORS: usize = 32;
+const MAX_DOUBTED_FORKS: usize = 128;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,6 +40,9 @@ pub struct Process {
     /// A process whose fork returned this PID, though perhaps for a thread or in a container.
     #[serde(skip_serializing_if = "Option::is_none")]
     challenger: Option<u32>,
+    /// Whether nothing has been seen of it since that fork.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_in_doubt: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     end: Option<End>,
     /// A bit for each low descriptor that is a datagram socket.
@@ -75,11 +81,15 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Processes {
     holders: Map<u32, Process>,
     allocator: Allocator,
     /// If so, a quiet process is not presumed dead.
     exits_are_logged: bool,
+    forks_are_logged: bool,
+    /// The child and parent of the latest forks that will be believed if the child shows up.
+    doubted_forks: VecDeque<(u32, u32)>,
     prune_at: usize,
 }
 
@@ -98,28 +108,66 @@ impl Processes {
             self.insert(seen.pid, seen.millis, order).fresh = verdict == Verdict::New;
         }
         if let Some(process) = self.live(seen.pid) {
+            process.is_in_doubt = false;
             process.last_millis = process.last_millis.max(seen.millis);
             if seen.ppid.is_some() {
                 (process.ppid, process.program) = (seen.ppid, seen.program);
             }
         }
+        if matches!(verdict, Verdict::First | Verdict::New)
+            && let Some(ppid) = seen.ppid
+            && let Some(at) = self.doubted_forks.iter().position(|&it| it == (seen.pid, ppid))
+        {
+            self.doubted_forks.remove(at);
+            self.confirm_fork(seen.pid);
+        }
         verdict
     }
 
     /// As [`observe`](Self::observe), for a process that is only named as a parent.
-    pub fn observe_parent(&mut self, pid: u32, child_millis: u64, order: u64) -> Verdict {
-        let seen = Evidence { pid, ppid: None, program: 0, millis: child_millis, begins: false };
+    pub fn observe_parent(&mut self, pid: u32, child: u32, millis: u64, order: u64) -> Verdict {
         // The child was there first, so this parent must not seem younger.
-        self.observe(&seen, order.saturating_sub(1))
+        let order = order.saturating_sub(1);
+        // A child with one of the next PIDs bears out a fork that returned the parent's.
+        if self.live(pid).is_some_and(|holder| holder.is_in_doubt) && follows(child, pid) {
+            self.insert(pid, millis, order).fresh = true;
+            return Verdict::New;
+        }
+        self.observe(&Evidence { pid, ppid: None, program: 0, millis, begins: false }, order)
     }
 
-    /// Whether the child of a fork was first seen by its own records.
+    /// Whether the child of a fork was first seen by its own records, or by its children's.
     pub fn is_already_started(&self, child: u32, parent: u32, fork_millis: u64) -> bool {
         self.holders.get(&child).is_some_and(|process| {
             !process.forked
                 && process.first_millis >= fork_millis
-                && process.ppid.is_some_and(|ppid| ppid == parent || ppid == 1)
+                && process.ppid.is_none_or(|ppid| ppid == parent || ppid == 1)
         })
+    }
+
+    /// Notes the fork of a process that was started without it.
+    pub fn confirm_fork(&mut self, child: u32) {
+        self.forks_are_logged = true;
+        self.allocator.saw_new(child);
+        if let Some(process) = self.holders.get_mut(&child) {
+            process.forked = true;
+        }
+    }
+
+    pub fn was_held_before(&mut self, pid: u32, millis: u64) -> bool {
+        self.live(pid).is_some_and(|holder| holder.first_millis < millis)
+    }
+
+    /// Whether this PID has a live holder that no fork has just challenged.
+    pub fn is_settled(&self, pid: u32) -> bool {
+        self.holders.get(&pid).is_some_and(|holder| holder.end.is_none() && !holder.is_in_doubt)
+    }
+
+    /// Whether a fork may be about to show that this PID's holder has ended in silence.
+    pub fn may_be_reused(&self, pid: u32) -> bool {
+        self.forks_are_logged
+            && self.is_settled(pid)
+            && self.allocator.is_back_at(pid, self.holders[&pid].travelled)
     }
 
     /// Whether a fork's result can be believed though the child has not been seen.
@@ -128,18 +176,27 @@ impl Processes {
     }
 
     pub fn forked(&mut self, child: u32, parent: u32, millis: u64, order: u64) {
+        self.forks_are_logged = true;
         self.allocator.saw_new(child);
-        let (program, datagram_sockets) =
-            self.live(parent).map_or((0, 0), |parent| (parent.program, parent.datagram_sockets));
+        let program = self.live(parent).map_or(0, |parent| parent.program);
         let process = self.insert(child, millis, order);
         (process.ppid, process.fresh, process.forked) = (Some(parent), true, true);
-        (process.program, process.datagram_sockets) = (program, datagram_sockets);
+        process.program = program;
+    }
+
+    /// Notes a fork that may have made a thread, or returned a container's number.
+    pub fn doubt_fork(&mut self, child: u32, parent: u32) {
+        if self.doubted_forks.len() >= MAX_DOUBTED_FORKS {
+            self.doubted_forks.pop_front();
+        }
+        self.doubted_forks.push_back((child, parent));
+        self.challenge(child, parent);
     }
 
     /// If the PID's next record has this parent, it is of a new process.
     pub fn challenge(&mut self, pid: u32, parent: u32) {
         if let Some(process) = self.live(pid) {
-            process.challenger = Some(parent);
+            (process.challenger, process.is_in_doubt) = (Some(parent), true);
         }
     }
 
@@ -175,6 +232,9 @@ impl Processes {
     }
 
     fn is_replaced(&self, holder: &Process, seen: &Evidence) -> bool {
+        if holder.challenger.is_some() && holder.challenger == seen.ppid {
+            return true;
+        }
         let quiet = seen.millis > holder.last_millis + QUIET_MILLIS && !self.exits_are_logged;
         // Where forks are logged, a new holder is announced by one.
         let overdue = !holder.forked && (quiet || self.allocator.has_lapped(holder.travelled));
@@ -185,7 +245,7 @@ impl Processes {
             .holders
             .get(&ppid)
             .is_some_and(|parent| parent.fresh && parent.order > holder.order);
-        if parent_is_younger || holder.challenger == Some(ppid) {
+        if parent_is_younger {
             return true;
         }
         let other_program = seen.begins || seen.program != holder.program;

@@ -5,7 +5,6 @@ use std::collections::{HashSet, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::boots::is_just_before;
-use super::call::Call;
 use super::event::{Event, Refused};
 use super::record::{Record, Stamp};
 use crate::logs::tally::Place;
@@ -17,6 +16,8 @@ const MAX_EVENTS: usize = 4096;
 /// The same two waits, for a log that grows slowly.
 const LOOKAHEAD_TICKS: u8 = 3;
 const MAX_TICKS: u8 = 16;
+/// A child's fork is looked for until the log is this much later than the child's record.
+const LATE_FORK_MILLIS: u64 = 1000;
 const MAX_BYTES: usize = 64 * 1024 * 1024;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -29,6 +30,9 @@ pub struct Window {
     bytes: usize,
     /// Whether the log has PROCTITLE or EOE records.
     ends_are_marked: bool,
+    /// Until a call has been mapped, it may have them.
+    #[serde(default)]
+    has_had_call: bool,
 }
 
 impl Window {
@@ -74,19 +78,29 @@ impl Window {
     /// Returns how many events have waited long enough.
     pub fn age(&mut self, may_close: bool) -> usize {
         self.events.iter_mut().for_each(|event| event.age = event.age.saturating_add(1));
-        let is_due =
-            |event: &&Event| event.age >= if event.complete { LOOKAHEAD_TICKS } else { MAX_TICKS };
-        let due = self.events.iter().take_while(is_due).count();
-        // Where the kernel marks the end of its events, one without the mark is half written.
-        let is_half_written = self.events.back().is_some_and(|last| {
-            let lacks_mark = self.ends_are_marked && last.call.is_some() && last.age < u8::MAX;
-            !last.complete && (lacks_mark || !may_close)
-        });
-        due.min(self.events.len() - usize::from(is_half_written))
+        // Where the kernel marks the end of its events, one without the mark is half written. It
+        // need not be the last, as the records of several events can be mixed.
+        let is_due = |&(at, event): &(usize, &Event)| {
+            let is_last = at + 1 == self.events.len();
+            let expects_mark = self.ends_are_marked || (is_last && !self.has_had_call);
+            let ticks = match event.complete {
+                true => LOOKAHEAD_TICKS,
+                false if is_last && !may_close => return false,
+                false if expects_mark && event.call.is_some() => u8::MAX,
+                false => MAX_TICKS,
+            };
+            event.age >= ticks
+        };
+        self.events.iter().enumerate().take_while(is_due).count()
+    }
+
+    pub fn front(&self) -> Option<&Event> {
+        self.events.front()
     }
 
     pub fn pop(&mut self) -> Option<Event> {
         let event = self.events.pop_front()?;
+        self.has_had_call |= event.call.is_some();
         self.open.remove(&(event.host, event.stamp));
         self.bytes = self.bytes.saturating_sub(event.bytes());
         if let Some(fork) = fork(&event)
@@ -108,25 +122,20 @@ impl Window {
         near.filter(move |event| event.host == host && event.is_in_sequence())
     }
 
-    /// A fork that made `pid` no later than `millis`, though it is logged later.
-    pub fn late_fork(&mut self, host: usize, pid: u32, millis: u64) -> Option<&mut Event> {
+    /// Whether the log has gone too far for a [`late_fork`](Self::late_fork) to come.
+    pub fn is_well_past(&self, host: usize, millis: u64) -> bool {
+        self.following(host).any(|event| event.stamp.millis > millis + LATE_FORK_MILLIS)
+    }
+
+    /// The parent and time of a fork that made `pid` no later than `millis`, but is logged later.
+    pub fn late_fork(&self, host: usize, pid: u32, millis: u64) -> Option<(u32, u64)> {
         if !self.forks.iter().any(|&(child, forked)| child == pid && forked <= millis) {
             return None;
         }
-        self.events.iter_mut().take(2 * LOOKAHEAD).find(|event| {
-            event.call.as_ref().is_some_and(|call| call.exit == pid && call.child().is_some())
-                && (event.host, event.mapped) == (host, false)
-                && event.stamp.millis <= millis
-        })
-    }
-
-    /// Whether the child of this fork shows up under the PID that the fork returned.
-    pub fn confirms(&self, host: usize, fork: &Call, millis: u64) -> bool {
-        self.following(host).any(|event| {
-            event
-                .call
-                .is_some_and(|call| (call.pid, call.ppid) == (fork.exit, fork.parent_of_child()))
-                && event.stamp.millis >= millis
+        let is_soon = |event: &&Event| event.stamp.millis <= millis + LATE_FORK_MILLIS;
+        self.following(host).take_while(is_soon).find_map(|event| {
+            let call = event.call.as_ref().filter(|call| call.child() == Some(pid))?;
+            (event.stamp.millis <= millis).then(|| (call.parent_of_child(), event.stamp.millis))
         })
     }
 }

@@ -9,8 +9,8 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use super::audit_log::Log;
-use super::inputs;
 use super::inputs::gzip;
+use super::{inputs, resolve, resolve_all};
 use crate::logs::{self, Agents, Follower, Memory, Options, Target};
 
 fn options() -> Options {
@@ -93,8 +93,8 @@ impl Scene {
             Ok(())
         };
         logs::read(inputs(&[self.written.as_bytes()]), &options(), sink).unwrap();
+        self.sent.iter().zip(&expected).for_each(|(sent, expected)| assert_eq!(sent, expected));
         assert_eq!(self.sent.len(), expected.len());
-        assert_eq!(self.sent, expected);
     }
 
     fn checkpoint_file(&self) -> PathBuf {
@@ -118,6 +118,83 @@ fn a_half_written_record_or_event_is_waited_for() {
     scene.follow(&mut follower, 100);
     assert_eq!(scene.sent.last().unwrap().event_type, "ImageLoad");
     scene.append("", rest);
+    scene.assert_all_sent_once(follower);
+}
+
+/// Each way in which a fork and its child's records follow each other.
+fn tangled_forks() -> String {
+    let (shell, mut log) = ((500, 1), Log::new());
+    let child = |pid| (pid, 500);
+    // The child comes first: of an unknown parent, with a redirection, and after a failed exec.
+    log.wait(10).exec(child(501)).wait(-20).fork(shell, 501).wait(20);
+    log.open(shell, "/out", 7, "1").wait(10).read(child(502)).exec(child(502)).exit(child(502));
+    log.wait(-40).fork(shell, 502).wait(50);
+    log.call(child(503), "59 success=no exit=-2 a0=1 a1=2 a2=3 a3=0", &[]);
+    log.wait(-20).fork(shell, 503).wait(20).exec(child(503));
+    // A grandchild comes before both forks, which come in either order.
+    log.wait(20).exec((505, 504)).wait(-20).fork(child(504), 505).wait(-20).fork(shell, 504);
+    log.wait(50).exec((507, 506)).wait(-30).fork(shell, 506).fork(child(506), 507).wait(20);
+    // Only its child's record shows that a clone3 made no thread.
+    log.clone_with(shell, 435, "7ffc", 508).clone_with(shell, 435, "7ffc", 509).read(child(509));
+    // The two are written against the order of their serials.
+    log.fork(shell, 510).exec(child(510));
+    let last = log.events.len() - 1;
+    log.events.swap(last - 1, last);
+    // The PIDs go round, to holders whose ends were not logged.
+    for pid in [20_000, 32_000, 499] {
+        log.exec(child(pid)).wait(-20).fork(shell, pid).wait(20);
+    }
+    log.wait(20).read(child(501)).exec(child(501)).wait(-30).fork(shell, 501).wait(30);
+    log.fork(shell, 504).wait(10).exec((508, 504)).wait(-20).fork(child(504), 508).wait(20);
+    log.read(child(501)).read(child(504)).read((508, 504)).read(child(506));
+    log.wait(2000).exit(child(20_000)).text()
+}
+
+#[test]
+fn a_pause_and_a_kill_after_any_record_change_no_event_and_no_identity() {
+    let text = tangled_forks();
+    let unbroken = resolve_all(&[text.as_bytes()], &options()).unwrap();
+    let starts = "500 501,1 500,500 502,500 503,504 505,500 504,506 507,500 506,500 509,500 510,\
+                  500 20000,500 32000,500 499,500 501',504' 508,500 504'";
+    let starts = Vec::from_iter(starts.split(',').map(|it| format!("ProcessStart {it}")));
+    assert_eq!(unbroken.only("ProcessStart"), starts);
+
+    for (cut, _) in text.match_indices('\n') {
+        let (before, after) = text.split_at(cut + 1);
+        let mut scene = Scene::new();
+        scene.append("", before);
+        let mut follower = scene.start();
+        scene.follow(&mut follower, 0);
+        follower.save_checkpoint().unwrap();
+        scene.follow(&mut follower, 20);
+        scene.append("", after);
+        scene.follow(&mut follower, 4);
+        let paused = std::mem::take(&mut scene.sent);
+        let file = Vec::from_iter(paused.iter().flat_map(Message::encode_length_delimited_to_vec));
+        assert!(resolve(file).events == unbroken.events, "paused after {before}");
+
+        // Killed before its next checkpoint, it reads on with no pause.
+        drop(follower);
+        let mut follower = scene.start();
+        scene.follow(&mut follower, 4);
+        assert!(scene.sent == paused, "resumed after {before}");
+    }
+}
+
+#[test]
+fn the_recorded_log_gives_the_same_events_with_a_pause_after_every_event() {
+    let packed = include_bytes!("../../demo/build-01.audit.log.gz");
+    let text = std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).unwrap();
+    let mut scene = Scene::new();
+    scene.append("", "");
+    let mut follower = scene.start();
+    for record in text.split_inclusive('\n') {
+        scene.append("", record);
+        if record.starts_with("type=PROCTITLE") {
+            scene.follow(&mut follower, 3);
+        }
+    }
+    scene.written = text;
     scene.assert_all_sent_once(follower);
 }
 

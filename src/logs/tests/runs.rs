@@ -4,7 +4,7 @@ use std::path::Path;
 
 use hashbrown::HashSet;
 use prost::Message;
-use provstream_proto::ProvenanceEvent;
+use provstream_proto::{IdentityOp, ProvenanceEvent};
 use tempfile::TempDir;
 use uuid::Uuid;
 
@@ -63,6 +63,17 @@ fn sending_again_adds_nothing_whichever_files_are_left() {
     let mut sent = HashSet::new();
     let all = runs.iter().flat_map(|files| ship(files, state.path()));
     assert_eq!(Vec::from_iter(all.filter(|event| sent.insert(event.event_id.clone()))), at_once);
+}
+
+#[test]
+fn a_file_that_starts_in_mid_fork_gives_no_second_start_when_it_is_sent_again() {
+    let (mut log, state) = (Log::new(), TempDir::new().unwrap());
+    let first = log.read((500, 1)).wait(5000).exec((501, 500)).rotate();
+    let second = log.wait(-20).fork((500, 1), 501).wait(20).exec((501, 500)).rotate();
+    let sent = ship(&[&first, &second], state.path());
+    let [again] = &ship(&[&second], state.path())[..] else { panic!("more than the exec") };
+    assert_eq!(again.event_id, sent.last().unwrap().event_id);
+    assert_eq!(again.source.as_ref().unwrap().identity_op(), IdentityOp::Unify);
 }
 
 #[test]

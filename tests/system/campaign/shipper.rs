@@ -54,17 +54,13 @@ impl<'a> Shipper<'a> {
         self.process = Some(ship(self.site));
     }
 
-    /// Writes the rest of the log, and gives the ids of its events, but for those of forks. When the
-    /// log pauses between a child's first record and its parent's, they take their ids from the first.
+    /// Writes the rest of the log, and gives the ids of its events.
     pub fn finish(&mut self) -> BTreeSet<String> {
         (0..self.pieces.len()).for_each(|_| self.let_log_grow());
         let resolved =
             self.site.command(Role::Agent, &["resolve", LOG, "--agent-id", AGENT]).succeed();
         let events = resolved.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        let stable = |event: &Value| {
-            event["event_type"] != "ProcessStart" && event["properties"]["inherited"].is_null()
-        };
-        events.filter(stable).map(|event| event["event_id"].as_str().unwrap().to_owned()).collect()
+        events.map(|event| event["event_id"].as_str().unwrap().to_owned()).collect()
     }
 }
 

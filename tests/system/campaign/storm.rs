@@ -52,11 +52,7 @@ fn a_hundred_faults_lose_double_merge_and_split_nothing() {
     wait_until("the lag to be zero", || nodes.iter().all(|node| node.metric("partition_lag") == 0));
 
     check_rows(&trial, &database);
-    let query = format!(
-        "SELECT event_id FROM edges
-         WHERE agent_id = '{}' AND type <> 'ProcessStart' AND properties->'inherited' IS NULL",
-        shipper::AGENT
-    );
+    let query = format!("SELECT event_id FROM edges WHERE agent_id = '{}'", shipper::AGENT);
     let stored = database.query(&query).concat();
     println!("{} of the audit log's {} events are stored", stored.len(), logged.len());
     assert!(stored.len() == logged.len() && BTreeSet::from_iter(stored) == logged);

@@ -10,67 +10,80 @@ use crate::logs::audit::event::Part;
 use crate::logs::audit::paths::{File, Name, Paths};
 use crate::logs::audit::record::Fields;
 use crate::logs::audit::syscalls::Action;
-use crate::logs::encode::PROCESS;
+use crate::logs::encode::{self, Header, PROCESS};
 use crate::logs::tally::Skip;
 
 const SIGKILL: u64 = 9;
 
 impl<'a> Mapper<'a> {
-    /// Ties a process whose fork was not seen to its parent.
+    /// Ties a process to its parent, if no fork has done so before its first record.
     pub(super) fn start(&mut self, child: &mut Actor, ppid: u32) {
         let (event, next_order) = (self.event, self.next_order());
-        let verdict = self.host.processes.observe_parent(ppid, event.stamp.millis, next_order);
-        if self.host.is_resending() {
-            return;
-        }
-        let (parent_op, order) = placement(verdict);
+        let processes = &mut self.host.processes;
+        let verdict = processes.observe_parent(ppid, child.pid, event.stamp.millis, next_order);
+        let ((parent_op, order), child_op) = (placement(verdict), mem::take(&mut child.op));
         let header = self.header(Role::Start, order);
-        self.batch.event(&header, "ProcessStart", |fields| {
+        self.emit_once(&header, "ProcessStart", |fields| {
             fields.source(PROCESS, parent_op, |parent| parent.required_number("pid", ppid, 0));
-            fields.destination(PROCESS, mem::take(&mut child.op), |process| {
+            fields.destination(PROCESS, child_op, |process| {
                 child.describe(process, event);
                 process.number("ppid", ppid);
             });
             fields.flag("inferred");
         });
-        self.inherit_redirections(ppid, child.pid, u32::MAX / 2);
+        self.inherit(ppid, child.pid, u32::MAX / 2);
     }
 
     pub(super) fn fork(&mut self, call: &Call) -> Result<(), Skip> {
         let child = call.child().ok_or(Skip::left_out("new threads"))?;
-        let (ppid, millis) = (call.parent_of_child(), self.event.stamp.millis);
+        let (event, ppid, millis) = (self.event, call.parent_of_child(), self.event.stamp.millis);
         let processes = &mut self.host.processes;
         if processes.is_already_started(child, ppid, millis) {
-            return Err(Skip::left_out("forks logged after their child"));
+            processes.confirm_fork(child);
+            self.caller(call);
+            return Ok(());
         }
-        let may_be_thread = call.action() == Some(Action::Clone3);
-        if !self.child_is_seen && (may_be_thread || !processes.is_plausible(child, call.pid)) {
-            processes.challenge(child, ppid);
-            return Err(Skip::left_out("forks of a thread, or in a container"));
+        if call.action() == Some(Action::Clone3) || !processes.is_plausible(child, call.pid) {
+            processes.doubt_fork(child, ppid);
+            return Err(Skip::left_out("forks that may be of a thread, or in a container"));
         }
         let mut parent = self.caller(call);
-        let (image, user) = (parent.image.clone(), call::user(parent.record));
-        let command_line = self.event.command_line();
-        self.emit(&mut parent, 0, "ProcessStart", |fields| {
+        let header = self.header(Role::Nth(0), parent.order);
+        self.emit_once(&header, "ProcessStart", |fields| {
+            fields.source(PROCESS, parent.op, |process| parent.describe(process, event));
             fields.destination(PROCESS, IdentityOp::Create, |process| {
                 process.required_number("pid", child, 0);
-                process.text("image", image);
-                process.command_line(command_line);
-                process.text("user", user);
+                process.text("image", &parent.image);
+                process.command_line(event.command_line());
+                process.text("user", call::user(parent.record));
                 process.number("ppid", ppid);
             });
         });
         self.host.processes.forked(child, ppid, millis, self.host.order);
-        self.inherit_redirections(call.pid, child, 1);
+        self.inherit(call.pid, child, 1);
         Ok(())
     }
 
-    /// Some shells open the `out` of `cmd > out` before they fork, so the child never does.
-    fn inherit_redirections(&mut self, parent: u32, child: u32, first_nth: u32) {
+    /// For the events of a start. A run that lacks the records before these might take another one
+    /// for the start than the run that sent them did, so it sends none again.
+    fn emit_once(&mut self, header: &Header, kind: &str, fill: impl FnOnce(&mut encode::Fields)) {
+        if !self.host.is_resending() {
+            self.batch.event(header, kind, fill);
+        }
+    }
+
+    /// A child has its parent's descriptors. Some shells open the `out` of `cmd > out` before they
+    /// fork, so the child never does.
+    fn inherit(&mut self, parent: u32, child: u32, first_nth: u32) {
         let Some(parent) = self.host.processes.live(parent) else { return };
-        for (nth, id) in (first_nth..).zip(mem::take(&mut parent.redirections)) {
+        let (sockets, redirections) =
+            (parent.datagram_sockets, mem::take(&mut parent.redirections));
+        if let Some(child) = self.host.processes.live(child) {
+            child.datagram_sockets |= sockets;
+        }
+        for (nth, id) in (first_nth..).zip(redirections) {
             let header = self.header(Role::Nth(nth), None);
-            self.batch.event(&header, "FileWrite", |fields| {
+            self.emit_once(&header, "FileWrite", |fields| {
                 fields.source(PROCESS, IdentityOp::Unify, |it| it.required_number("pid", child, 0));
                 File { id: Some(id), path: Default::default() }.write(fields, IdentityOp::Unify);
                 fields.flag("open");

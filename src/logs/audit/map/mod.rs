@@ -30,8 +30,6 @@ pub struct Mapper<'a> {
     pub host: &'a mut Host,
     pub batch: &'a mut Batch,
     pub event: &'a Event,
-    /// For a fork: whether its child is seen under the PID that it returned.
-    pub child_is_seen: bool,
 }
 
 /// The process that wrote the event.

@@ -28,6 +28,9 @@ enum Address {
 impl Mapper<'_> {
     /// Only `socket` tells UDP from TCP.
     pub(super) fn socket(&mut self, call: &Call) -> Result<(), Skip> {
+        if self.host.processes.live(call.pid).is_none() {
+            self.caller(call);
+        }
         if let Some(process) = self.host.processes.live(call.pid) {
             let bit = 1_u64.checked_shl(call.exit).unwrap_or(0);
             process.datagram_sockets &= !bit;
