@@ -88,7 +88,9 @@ fn progress(
             let row = &mut rows[record.partition];
             row.lag = row.end - record.offset;
             false
-        })?;
+        })
+        // A topic that is deleted meanwhile falls silent. Asking for it again says that it is gone.
+        .or_else(|error| topics::partitions(source, topic).and(Err(error)))?;
     }
     Ok(rows)
 }
