@@ -162,3 +162,17 @@ fn what_an_identity_learns_is_bounded() {
     ids.dedup();
     assert_eq!(ids.len(), 1);
 }
+
+#[test]
+fn a_replay_releases_nothing_until_it_has_read_past_the_cursor() {
+    let (id, settings) = (agent(1), Settings::default());
+    let cursor = Cursor { taken_to: 2, ..Cursor::default() };
+    let mut agent = Agent::new(id, Rules::of(&settings, None), cursor, Resolver::new(id));
+    for (offset, time) in [(0, 20), (1, 10)] {
+        let (value, at) = (simple(id, time, 7).encode_to_vec(), Position { offset, log_time: 0 });
+        agent.take(Scanner::default().admit(&value, at).unwrap().1);
+        agent.release_down_to(0);
+    }
+    let emitted = agent.take_emission(true).events;
+    assert_eq!(Vec::from_iter(emitted.iter().map(|event| event.key.time)), [10, 20]);
+}
