@@ -16,6 +16,7 @@ use provstream::kafka::native::Failure;
 use provstream::kafka::native::batch::{BatchProducer, Fetch, Fetched};
 use provstream::kafka::topics::Topics;
 use provstream::kafka::watch::Watch;
+use provstream::processor::pace::Pace;
 use provstream::processor::reader::fetcher_config;
 use provstream::processor::writer::producer_config;
 use provstream_actors::log::Record;
@@ -26,7 +27,6 @@ use rdkafka::producer::Producer;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const FETCH_WAIT_MS: u32 = 100;
 /// Of one partition. Above it, that partition waits for the broker.
 const MAX_UNDELIVERED: i32 = 10_000;
 const BYTES_PER_TURN: usize = 64 << 10;
@@ -106,7 +106,7 @@ fn main() -> anyhow::Result<()> {
     let Config { kafka, processor, .. } = Config::load(Some(&args.config))?;
     let (topics, watch) = (Topics::of(&kafka), Watch::new(&kafka));
     let (count, interval) = (layout::check(&kafka)?.partitions, processor.offset_commit_interval);
-    let fetcher = fetcher_config(&kafka, count, FETCH_WAIT_MS).create_with_context(watch.clone());
+    let fetcher = fetcher_config(&kafka, count, Pace::Eager).create_with_context(watch.clone());
     let fetcher = Arc::<BaseConsumer<_>>::new(fetcher?);
     let new_output = |number| -> anyhow::Result<_> {
         let id = format!("{}{number}", topics.transactional_id_prefix());

@@ -13,6 +13,7 @@ use provstream::kafka::layout;
 use provstream::kafka::native::batch::{Fetch, Fetched};
 use provstream::kafka::topics::Topics;
 use provstream::kafka::watch::Watch;
+use provstream::processor::pace::Pace;
 use provstream::processor::reader::fetcher_config;
 use rdkafka::Offset;
 use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, ResourceSpecifier};
@@ -86,7 +87,7 @@ impl Bench {
         &self,
         mut each: impl FnMut(Fetched) -> anyhow::Result<bool>,
     ) -> anyhow::Result<()> {
-        let config = fetcher_config(&self.kafka, self.partitions, 10);
+        let config = fetcher_config(&self.kafka, self.partitions, Pace::Eager);
         let client =
             Arc::<BaseConsumer<_>>::new(config.create_with_context(Watch::new(&self.kafka))?);
         let start =

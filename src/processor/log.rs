@@ -14,27 +14,18 @@ use tokio::sync::{Notify, watch};
 use super::cluster::Cluster;
 use super::group::{Group, Member};
 use super::prober::probe;
-use super::reader::{KafkaReader, fetcher_config};
+use super::reader::{Fetchers, KafkaReader, Source};
 use super::writer::{KafkaWriter, off_thread};
 use crate::cluster::roles::Role;
 use crate::config::Config;
-use crate::kafka::explain;
-use crate::kafka::native::batch::Fetch;
-use crate::kafka::watch::Watch;
 
 const SURVEY_TIMEOUT: Duration = Duration::from_secs(10);
 const LEAVE_DEADLINE: Duration = Duration::from_secs(3);
 
-/// A client has one fetch at a time with each broker, so a partition that starts waits for the last
-/// one to return. The client for restores is otherwise idle, and can afford short waits.
-const FETCH_WAIT_MS: u32 = 100;
-const RESTORE_FETCH_WAIT_MS: u32 = 10;
-
 pub struct KafkaLog {
     cluster: Arc<Cluster>,
     member: Arc<Member>,
-    fetcher: Arc<BaseConsumer<Watch>>,
-    restorer: Arc<BaseConsumer<Watch>>,
+    fetchers: Arc<Fetchers>,
     commit_interval: Duration,
     /// By partition. A call that was abandoned goes on, and must not fence the one after it.
     fencing: Vec<Arc<tokio::sync::Mutex<()>>>,
@@ -46,14 +37,7 @@ impl KafkaLog {
     /// Checks the topics and joins the group.
     pub fn connect(config: &Config) -> anyhow::Result<Self> {
         let cluster = Cluster::connect(&config.kafka)?;
-        let new_fetcher = |wait_ms| {
-            let fetcher = fetcher_config(&config.kafka, cluster.layout.partitions, wait_ms)
-                .create_with_context(cluster.watch.clone());
-            fetcher
-                .map(Arc::new)
-                .map_err(|error| explain::error(&config.kafka, "start a consumer", &error))
-        };
-        let fetchers = [new_fetcher(FETCH_WAIT_MS)?, new_fetcher(RESTORE_FETCH_WAIT_MS)?];
+        let fetchers = Arc::new(Fetchers::new(cluster.clone())?);
         let name = Role::EventProcessor.group(config).expect("the processor has a group");
         let member = Arc::new(Group::join(cluster.clone(), &name)?);
 
@@ -67,11 +51,11 @@ impl KafkaLog {
                 member.context().offsets.keep_up(member);
             }
         })?;
-        let [fetcher, restorer] = fetchers.clone();
-        spawn("prober", &member, move |member| probe(member, &fetchers))?;
+        let reporting = fetchers.clone();
+        spawn("prober", &member, move |member| probe(member, &reporting))?;
         let commit_interval = config.processor.offset_commit_interval;
         let fencing = (0..cluster.layout.partitions).map(|_| Arc::default()).collect();
-        Ok(Self { cluster, member, fetcher, restorer, commit_interval, fencing, left: left.into() })
+        Ok(Self { cluster, member, fetchers, commit_interval, fencing, left: left.into() })
     }
 
     /// Leaves the group, so that others take over at once. With no broker, it gives up soon.
@@ -130,7 +114,7 @@ impl Log for KafkaLog {
 
     async fn fence(&self, partition: i32) -> LogResult<Box<dyn Writer>> {
         let (cluster, interval) = (self.cluster.clone(), self.commit_interval);
-        let (member, restorer) = (self.member.clone(), self.restorer.clone());
+        let (member, restorer) = (self.member.clone(), self.fetchers.restorer.clone());
         let Some(fencing) = self.fencing.get(partition as usize) else {
             let why = format!("partition {partition} of topic {} is new", cluster.topics.raw);
             return Err(LogError::Interrupted(why));
@@ -178,17 +162,8 @@ impl Log for KafkaLog {
         from: i64,
         wake: Arc<Notify>,
     ) -> LogResult<Box<dyn Reader>> {
-        let cluster = self.cluster.clone();
-        let (client, topic) = match lane {
-            Lane::Raw => (&self.fetcher, cluster.topics.raw.clone()),
-            Lane::RawAgain => (&self.restorer, cluster.topics.raw.clone()),
-            Lane::Changelog => (&self.restorer, cluster.topics.changelog.clone()),
-        };
-        let fetch =
-            Fetch::start(client.clone(), &topic, partition, from, wake).map_err(|failure| {
-                cluster.failure(&format!("read topic {topic}"), failure.code, &failure.reason)
-            })?;
-        Ok(Box::new(KafkaReader::new(cluster, fetch, topic, from)))
+        let source = Source { fetchers: self.fetchers.clone(), lane, partition, wake };
+        Ok(Box::new(KafkaReader::start(source, from)?))
     }
 
     fn publish(&self, partition: i32, watermark: i64) {

@@ -7,6 +7,7 @@ mod cluster;
 mod group;
 mod log;
 mod offsets;
+pub mod pace;
 mod prober;
 pub mod reader;
 pub mod writer;

@@ -1,31 +1,26 @@
 //! Asks the brokers again and again where the partitions end, and whether the topics are still fit.
 //! A consumer's own end-of-partition is not withdrawn when its broker goes away.
 
-use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use provstream_actors::log::{LogError, PROBE_INTERVAL};
 use rdkafka::Offset;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 
 use super::group::Member;
 use super::offsets::plain_offsets;
-use crate::kafka::watch::Watch;
+use super::reader::Fetchers;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 const LAYOUT_INTERVAL: Duration = Duration::from_secs(5);
-/// A poll without a timeout takes only one report.
-const REPORTS_PER_PROBE: usize = 8;
 
 /// Runs until the node leaves. It also takes the log and error reports of `fetchers`.
-pub fn probe(member: &Member, fetchers: &[Arc<BaseConsumer<Watch>>]) {
+pub fn probe(member: &Member, fetchers: &Fetchers) {
     let (group, mut checked_at) = (member.context(), Instant::now());
     while !group.is_leaving() {
         sleep(PROBE_INTERVAL);
-        for fetcher in fetchers {
-            (0..REPORTS_PER_PROBE).for_each(|_| _ = fetcher.poll(Duration::ZERO));
-        }
+        fetchers.take_reports();
         if checked_at.elapsed() >= LAYOUT_INTERVAL {
             match group.cluster.recheck() {
                 Ok(input) => group.membership.send_modify(|membership| {

@@ -2,22 +2,35 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use provstream_actors::log::{LogError, LogResult, Reader, Reading, Record};
+use provstream_actors::log::{Lane, LogError, LogResult, Reader, Reading, Record};
 use rdkafka::ClientConfig;
+use rdkafka::consumer::BaseConsumer;
+use tokio::sync::Notify;
 
 use super::cluster::Cluster;
+use super::pace::{Pace, Pacer};
 use crate::config::KafkaConfig;
 use crate::kafka::client::client_config;
+use crate::kafka::explain;
 use crate::kafka::native::Failure;
 use crate::kafka::native::batch::{Fetch, Fetched};
+use crate::kafka::watch::Watch;
 
 /// What all the partitions of one client may have prefetched, beside one fetch each.
 const PREFETCH_BUDGET_KIB: i32 = 4 * 1024;
 
-/// For a client that fetches up to `partitions` partitions, and waits `wait_ms` for records.
-pub fn fetcher_config(kafka: &KafkaConfig, partitions: i32, wait_ms: u32) -> ClientConfig {
-    let queue_kib = (PREFETCH_BUDGET_KIB / partitions).max(64);
+/// A poll without a timeout takes only one report.
+const REPORTS_PER_POLL: usize = 8;
+
+fn queue_kib(partitions: i32) -> i32 {
+    (PREFETCH_BUDGET_KIB / partitions).max(64)
+}
+
+/// For a client that fetches up to `partitions` partitions.
+pub fn fetcher_config(kafka: &KafkaConfig, partitions: i32, pace: Pace) -> ClientConfig {
+    let queue_kib = queue_kib(partitions);
     let mut config = client_config(
         kafka,
         &[
@@ -26,7 +39,7 @@ pub fn fetcher_config(kafka: &KafkaConfig, partitions: i32, wait_ms: u32) -> Cli
             ("max.partition.fetch.bytes", &(queue_kib * 512).to_string()),
             ("fetch.max.bytes", "4194304"),
             ("fetch.queue.backoff.ms", "5"),
-            ("fetch.wait.max.ms", &wait_ms.to_string()),
+            ("fetch.wait.max.ms", &pace.fetch_wait_ms().to_string()),
             ("reconnect.backoff.max.ms", "2000"),
         ],
     );
@@ -39,10 +52,71 @@ pub fn fetcher_config(kafka: &KafkaConfig, partitions: i32, wait_ms: u32) -> Cli
     config
 }
 
-pub(super) struct KafkaReader {
+type Fetcher = Arc<BaseConsumer<Watch>>;
+
+/// The clients that read. Each may fetch a partition only once at a time.
+pub(super) struct Fetchers {
     cluster: Arc<Cluster>,
+    eager: Fetcher,
+    patient: Fetcher,
+    pub restorer: Fetcher,
+}
+
+impl Fetchers {
+    pub fn new(cluster: Arc<Cluster>) -> anyhow::Result<Self> {
+        let new = |pace| {
+            fetcher_config(&cluster.kafka, cluster.layout.partitions, pace)
+                .create_with_context(cluster.watch.clone())
+                .map(Arc::new)
+                .map_err(|error| explain::error(&cluster.kafka, "start a consumer", &error))
+        };
+        let (eager, patient) = (new(Pace::Eager)?, new(Pace::Patient)?);
+        Ok(Self { eager, patient, restorer: new(Pace::Eager)?, cluster })
+    }
+
+    /// Takes their log lines and errors.
+    pub fn take_reports(&self) {
+        for fetcher in [&self.eager, &self.patient, &self.restorer] {
+            (0..REPORTS_PER_POLL).for_each(|_| _ = fetcher.poll(Duration::ZERO));
+        }
+    }
+}
+
+/// What a reader reads.
+pub(super) struct Source {
+    pub fetchers: Arc<Fetchers>,
+    pub lane: Lane,
+    pub partition: i32,
+    pub wake: Arc<Notify>,
+}
+
+impl Source {
+    fn topic(&self) -> &str {
+        let topics = &self.fetchers.cluster.topics;
+        if self.lane == Lane::Changelog { &topics.changelog } else { &topics.raw }
+    }
+
+    fn fetch(&self, from: i64, pace: Pace) -> LogResult<Fetch> {
+        let client = match (self.lane, pace) {
+            (Lane::Raw, Pace::Eager) => &self.fetchers.eager,
+            (Lane::Raw, Pace::Patient) => &self.fetchers.patient,
+            (Lane::RawAgain | Lane::Changelog, _) => &self.fetchers.restorer,
+        };
+        Fetch::start(client.clone(), self.topic(), self.partition, from, self.wake.clone())
+            .map_err(|failure| self.failure(failure))
+    }
+
+    fn failure(&self, failure: Failure) -> LogError {
+        let doing = format!("read topic {}", self.topic());
+        self.fetchers.cluster.failure(&doing, failure.code, &failure.reason)
+    }
+}
+
+pub(super) struct KafkaReader {
+    source: Source,
     fetch: Fetch,
-    topic: String,
+    pace: Pace,
+    pacer: Pacer,
     next: i64,
     obstacle: Option<Obstacle>,
 }
@@ -71,24 +145,30 @@ impl Obstacle {
 }
 
 impl KafkaReader {
-    pub fn new(cluster: Arc<Cluster>, fetch: Fetch, topic: String, next: i64) -> Self {
-        Self { cluster, fetch, topic, next, obstacle: None }
+    pub fn start(source: Source, next: i64) -> LogResult<Self> {
+        let queue_bytes = queue_kib(source.fetchers.cluster.layout.partitions) as usize * 1024;
+        let (pace, pacer) = (Pace::Eager, Pacer::new(queue_bytes, Instant::now()));
+        Ok(Self { fetch: source.fetch(next, pace)?, source, pace, pacer, next, obstacle: None })
     }
 
-    fn failure(&self, failure: Failure) -> LogError {
-        self.cluster.failure(&format!("read topic {}", self.topic), failure.code, &failure.reason)
+    fn keep_pace(&mut self, bytes: usize, reached_end: bool) -> LogResult<()> {
+        let pace = self.pacer.after(bytes, reached_end, Instant::now());
+        if pace != self.pace && self.source.lane == Lane::Raw && self.obstacle.is_none() {
+            (self.fetch, self.pace) = (self.source.fetch(self.next, pace)?, pace);
+        }
+        Ok(())
     }
 
     /// Takes the next step in finding the obstacle's end. Gives the offsets passed over.
     fn get_past(&mut self, obstacle: Obstacle) -> LogResult<u64> {
-        let (Obstacle { begins, past, .. }, topic) = (&obstacle, &self.topic);
-        if *topic != self.cluster.topics.raw {
+        let (Obstacle { begins, past, .. }, topic) = (&obstacle, self.source.topic());
+        if self.source.lane == Lane::Changelog {
             return Err(LogError::Fatal(format!(
                 "the batch at offset {begins} of topic {topic} cannot be decompressed; see \
                  docs/runbook.md"
             )));
         }
-        self.fetch.seek(obstacle.next_try()).map_err(|failure| self.failure(failure))?;
+        self.fetch.seek(obstacle.next_try()).map_err(|failure| self.source.failure(failure))?;
         if obstacle.next_try() < *past {
             self.obstacle = Some(obstacle);
             return Ok(0);
@@ -108,6 +188,7 @@ impl Reader for KafkaReader {
         let Self { fetch, next, obstacle, .. } = self;
         let (mut wanted, mut went_back, mut removed) = (true, false, 0);
         let (mut polled, mut blocked) = (Ok(true), false);
+        let (mut bytes, mut reached_end) = (0, false);
         while wanted && matches!(polled, Ok(true)) && !went_back && !blocked {
             polled = fetch.poll(|fetched| {
                 let (Fetched::Record(Record { offset, .. })
@@ -130,6 +211,7 @@ impl Reader for KafkaReader {
                 match fetched {
                     Fetched::Record(record) => {
                         *next += 1;
+                        bytes += record.value.map_or(0, <[u8]>::len);
                         wanted &= each(record);
                     }
                     Fetched::Undecodable(begins) => {
@@ -137,18 +219,19 @@ impl Reader for KafkaReader {
                         (*obstacle, blocked) =
                             (Some(Obstacle { begins, within: *next, past }), true);
                     }
-                    Fetched::End(_) => {}
+                    Fetched::End(_) => reached_end = true,
                 }
             });
         }
-        let more = polled.map_err(|failure| self.failure(failure))?;
+        let more = polled.map_err(|failure| self.source.failure(failure))?;
         if went_back {
-            let why = format!("topic {} was truncated or made anew", self.topic);
+            let why = format!("topic {} was truncated or made anew", self.source.topic());
             return Err(LogError::Interrupted(why));
         }
         if let Some(obstacle) = self.obstacle.take_if(|_| blocked) {
             removed += self.get_past(obstacle)?;
         }
+        self.keep_pace(bytes, reached_end)?;
         Ok(Reading { next: self.next, removed, more })
     }
 }

@@ -115,7 +115,8 @@ pub struct Reading {
 
 pub trait Reader: Send {
     /// Hands over committed records in the order of their offsets, and never waits. It stops once
-    /// `each` has returned false, though a few more records may come first.
+    /// `each` has returned false, though a few more records may come first. It is also called
+    /// after each probe, with or without anything to read.
     fn read(&mut self, each: &mut dyn FnMut(Record) -> bool) -> LogResult<Reading>;
 }
 

@@ -161,9 +161,8 @@ impl Flow {
         self.clock.on_probe(read_to_end, Instant::now());
         if read_to_end {
             self.finish_round();
-        } else {
-            self.wake.notify_one();
         }
+        self.wake.notify_one();
     }
 
     pub fn shrink(&mut self, allowances: Vec<(Uuid, Allowance)>) {
