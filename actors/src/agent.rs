@@ -5,10 +5,12 @@
 use std::mem;
 use std::time::Duration;
 
+use smallvec::SmallVec;
 use uuid::Uuid;
 
+use crate::cache;
 use crate::counts::Counts;
-use crate::event::{Event, Reject, Rejection};
+use crate::event::{Admitted, Batch, Body, Event, Events, Place, Reject, Rejection, Shelf};
 use crate::identity::{Moment, Resolver};
 use crate::order::{Arrival, Cursor, ReorderBuffer};
 use crate::position::{LogTime, Offset, Position, millis};
@@ -59,7 +61,7 @@ impl Rules {
 /// What an agent puts out. It is committed whole or not at all.
 #[derive(Default)]
 pub(crate) struct Emission {
-    pub events: Vec<Event>,
+    pub events: Events,
     pub rejects: Vec<Reject>,
     pub changes: Vec<Change>,
     pub counts: Counts,
@@ -70,7 +72,7 @@ const RESOLVED_TOGETHER: usize = 32;
 
 /// An event whose place in the order is settled, and that is yet to be resolved.
 struct Turn {
-    event: Event,
+    event: Event<Place>,
     arrival: Arrival,
     eviction_clock: LogTime,
 }
@@ -78,7 +80,8 @@ struct Turn {
 pub(crate) struct Agent {
     id: Uuid,
     rules: Rules,
-    buffer: ReorderBuffer<Event>,
+    buffer: ReorderBuffer<Event<Place>>,
+    shelf: Shelf,
     buffered_bytes: usize,
     turns: Vec<Turn>,
     resolver: Resolver,
@@ -92,12 +95,13 @@ pub(crate) struct Agent {
 
 impl Agent {
     pub fn new(id: Uuid, rules: Rules, cursor: Cursor, resolver: Resolver) -> Self {
-        let (buffer, buffered_bytes, turns, read_to, poison, resolving, emission) =
+        let (buffer, shelf, buffered_bytes, turns, read_to, poison, resolving, emission) =
             Default::default();
         Self {
             id,
             rules,
             buffer,
+            shelf,
             buffered_bytes,
             turns,
             resolver,
@@ -114,12 +118,20 @@ impl Agent {
         (self.read_to, self.poison) = (offset, poison);
     }
 
+    pub fn take_batch(&mut self, batch: &Batch) {
+        // An agent that is in its stride puts out as much as it takes.
+        self.emission.events.reserve(batch.events.len(), batch.memory());
+        batch.events.iter().for_each(|event| self.take(event, &batch.bodies));
+    }
+
     /// Events must come in the order of their offsets.
-    pub fn take(&mut self, event: Event) {
-        let (key, log_time) = (event.key, event.log_time);
+    pub fn take(&mut self, &Event { key, log_time, ref body }: &Admitted, bodies: &[u8]) {
+        let shelve =
+            |this: &mut Self| Event { key, log_time, body: this.shelf.put(&bodies[body.clone()]) };
         self.read_to = key.offset + 1;
         if key.offset < self.cursor.taken_to {
             if !self.cursor.has_emitted(key) {
+                let event = shelve(self);
                 self.hold(event);
             }
             return;
@@ -130,6 +142,7 @@ impl Agent {
             self.advance_eviction_clock(log_time);
             self.start_afresh_if_forgotten(log_time);
         }
+        let event = shelve(self);
         match self.cursor.take(key, log_time, self.rules.late_grace_nanos) {
             Arrival::OnTime => {
                 self.hold(event);
@@ -212,7 +225,7 @@ impl Agent {
         self.emission.counts.evicted += self.resolver.clear();
     }
 
-    fn hold(&mut self, event: Event) {
+    fn hold(&mut self, event: Event<Place>) {
         self.buffered_bytes += event.memory();
         self.buffer.push(event);
     }
@@ -232,7 +245,7 @@ impl Agent {
         self.give_turn(event, Arrival::OnTime);
     }
 
-    fn give_turn(&mut self, event: Event, arrival: Arrival) {
+    fn give_turn(&mut self, event: Event<Place>, arrival: Arrival) {
         self.advance_eviction_clock(event.log_time);
         self.turns.push(Turn { event, arrival, eviction_clock: self.cursor.eviction_clock });
         if self.turns.len() == RESOLVED_TOGETHER {
@@ -242,20 +255,28 @@ impl Agent {
 
     /// Call it before anything else looks at the identities.
     fn resolve_turns(&mut self) {
-        let mut turns = mem::take(&mut self.turns);
-        turns.iter().for_each(|turn| turn.event.warm());
-        self.resolver.warm(turns.iter().map(|turn| turn.event.subject()));
-        self.emission.events.reserve(turns.len());
-        turns.drain(..).for_each(|turn| self.resolve(turn));
-        self.turns = turns;
+        if self.turns.is_empty() {
+            return;
+        }
+        let (mut turns, mut shelf) = (mem::take(&mut self.turns), mem::take(&mut self.shelf));
+        let shelved = || turns.iter().map(|turn| shelf.get(turn.event.body));
+        shelved().for_each(cache::warm::<6>);
+        let mut bodies: SmallVec<[Body; RESOLVED_TOGETHER]> = SmallVec::new();
+        bodies.extend(shelved().map(Body::read));
+        self.resolver.guess(bodies.iter().map(|body| &body.subject));
+        self.emission.events.reserve(turns.len(), shelved().map(<[u8]>::len).sum());
+        turns.iter().zip(&bodies).for_each(|(turn, body)| self.resolve(turn, body));
+        drop(bodies);
+        turns.drain(..).for_each(|turn| shelf.remove(turn.event.body));
+        (self.turns, self.shelf) = (turns, shelf);
     }
 
-    fn resolve(&mut self, Turn { mut event, arrival, eviction_clock }: Turn) {
+    fn resolve(&mut self, &Turn { ref event, arrival, eviction_clock }: &Turn, body: &Body) {
         let key = event.key;
         self.expire(eviction_clock);
         if self.poison.contains(&key.offset) {
             let agent = self.id.to_string();
-            let (agent, value) = (Some(agent.as_bytes()), Some(event.value()));
+            let (agent, value) = (Some(agent.as_bytes()), Some(body.value));
             return self.emission.rejects.push(Reject::new(
                 agent,
                 value,
@@ -266,14 +287,14 @@ impl Agent {
 
         self.resolving = Some(key.offset);
         #[cfg(test)]
-        crate::simulation::trip_on_event(event.value());
+        crate::simulation::trip_on_event(body.value);
         let at = Moment { rebases: self.cursor.rebases, boot: key.boot, time: key.time };
         let identifiers = if arrival == Arrival::OnTime {
             if self.resolver.boot() != Some(key.boot) {
                 self.cursor.losses_known_from = 0;
             }
             let seen = self.rules.last_seen(eviction_clock);
-            let identifiers = self.resolver.resolve(&event.subject(), at, seen);
+            let identifiers = self.resolver.resolve(&body.subject, at, seen);
             while self.resolver.identities() > self.rules.max_identities {
                 self.emission.counts.evicted += self.resolver.evict_one();
             }
@@ -281,11 +302,10 @@ impl Agent {
         } else {
             let losses_known =
                 arrival == Arrival::Late && key.time >= self.cursor.losses_known_from;
-            self.resolver.resolve_late(&event.subject(), at, losses_known)
+            self.resolver.resolve_late(&body.subject, at, losses_known)
         };
         self.resolving = None;
-        event.stamp(identifiers, arrival != Arrival::OnTime);
-        self.emission.events.push(event);
+        self.emission.events.push(body, identifiers, arrival != Arrival::OnTime);
     }
 
     fn advance_eviction_clock(&mut self, to: LogTime) {
@@ -323,10 +343,11 @@ impl Agent {
             self.resolver.forget_losses_up_to(time);
         }
         self.buffer.shrink();
+        self.shelf.tidy(self.buffer.iter_mut().map(|event| &mut event.body));
         self.resolver.save(with_changes.then_some(&mut emission.changes));
         self.cursor.evicted += emission.counts.evicted + emission.counts.evicted_for_memory;
         if with_changes && !emission.is_empty() {
-            let value = Some(encode(&self.cursor));
+            let value = Some(encode(&self.cursor).into());
             emission.changes.push(Change { key: StateKey::Cursor, value, first: false });
         }
         emission
@@ -374,6 +395,6 @@ impl Agent {
 
 impl Emission {
     pub fn is_empty(&self) -> bool {
-        self.events.is_empty() && self.rejects.is_empty() && self.changes.is_empty()
+        self.events.len() == 0 && self.rejects.is_empty() && self.changes.is_empty()
     }
 }

@@ -5,10 +5,10 @@ use std::hint::black_box;
 
 const LINE_BYTES: usize = 64;
 
-/// Reads a byte of each cache line, for nothing but the fetch.
+/// Reads a byte of each of the first cache lines, for nothing but the fetch.
 #[inline(always)]
-pub(crate) fn warm(bytes: &[u8]) {
-    for byte in bytes.iter().step_by(LINE_BYTES).chain(bytes.last()) {
-        black_box(*byte);
-    }
+pub(crate) fn warm<const LINES: usize>(bytes: &[u8]) {
+    // The same number of reads for any length, so that no branch is mispredicted.
+    let Some(last) = bytes.len().checked_sub(1) else { return };
+    black_box((0..LINES).fold(0, |all, line| all | bytes[last.min(line * LINE_BYTES)]));
 }

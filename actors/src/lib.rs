@@ -25,9 +25,9 @@ mod state;
 mod tree;
 mod watermark;
 
-pub use event::{MAX_EVENT_BYTES, Rejection};
+pub use event::{Events, MAX_EVENT_BYTES, Rejection};
 pub use explain::explain_changelog_record;
-pub use offline::{Events, Offline};
+pub use offline::Offline;
 pub use position::Offset;
 pub use settings::Settings;
 pub use state::Unreadable;

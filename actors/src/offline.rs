@@ -1,11 +1,13 @@
 //! Orders and resolves events with no log and no actors. Log time stands still, and the end of the
 //! input releases everything.
 
+use std::mem;
+
 use hashbrown::HashMap;
 use uuid::Uuid;
 
 use crate::agent::{Agent, Rules};
-use crate::event::{Event, Rejection, Scanner};
+use crate::event::{Events, Rejection, admit};
 use crate::identity::Resolver;
 use crate::order::Cursor;
 use crate::position::Position;
@@ -17,7 +19,7 @@ const BATCH: usize = 64;
 pub struct Offline {
     rules: Rules,
     max_buffered_bytes: usize,
-    scanner: Scanner,
+    body: Vec<u8>,
     agents: Vec<Agent>,
     places: HashMap<Uuid, usize>,
     next: Position,
@@ -26,22 +28,12 @@ pub struct Offline {
     out: Events,
 }
 
-/// Resolved events, each agent's in its order.
-#[derive(Default)]
-pub struct Events(Vec<Event>);
-
-impl Events {
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        self.0.iter().map(Event::value)
-    }
-}
-
 impl Offline {
     pub fn new(settings: &Settings) -> Self {
         Self {
             rules: Rules::of(settings, None),
             max_buffered_bytes: settings.max_buffered_bytes.as_u64() as usize,
-            scanner: Scanner::default(),
+            body: Vec::new(),
             agents: Vec::new(),
             places: HashMap::new(),
             next: Position::default(),
@@ -53,15 +45,18 @@ impl Offline {
 
     /// Takes an encoded ProvenanceEvent, and gives events whose turn has come: often none.
     pub fn push(&mut self, value: &[u8]) -> Result<&Events, Rejection> {
-        self.out.0.clear();
-        let (id, event) = self.scanner.admit(value, self.next)?;
+        let mut body = mem::take(&mut self.body);
+        body.clear();
+        self.out = Events::default();
+        let (&id, event) = admit(value, self.next, &mut body)?;
         let place = *self.places.entry(id).or_insert_with(|| {
             let cursor = Cursor::starting(0, self.next);
             self.agents.push(Agent::new(id, self.rules, cursor, Resolver::new(id)));
             self.agents.len() - 1
         });
         self.next.offset += 1;
-        self.work(place, BATCH, |agent| agent.take(event));
+        self.work(place, BATCH, |agent| agent.take(&event, &body));
+        self.body = body;
         if self.buffered_bytes > self.max_buffered_bytes {
             self.relieve_fullest();
         }
@@ -70,7 +65,7 @@ impl Offline {
 
     /// Gives more of what is left, until there is none.
     pub fn finish(&mut self) -> Option<&Events> {
-        self.out.0.clear();
+        self.out = Events::default();
         self.agents.get(self.finished)?;
         self.work(self.finished, 0, |agent| agent.release_down_to(0));
         self.finished += 1;
@@ -92,7 +87,7 @@ impl Offline {
         step(agent);
         self.buffered_bytes += agent.buffered_bytes();
         if agent.unemitted() >= batch {
-            self.out.0.append(&mut agent.take_emission(false).events);
+            self.out.append(agent.take_emission(false).events);
         }
     }
 }

@@ -48,7 +48,11 @@ impl Restoring {
             StateKey::Boot => resolver.load_boot(value)?,
             StateKey::Cursor => *cursor = value.map(decode).transpose()?,
         }
-        if cursor.is_none() && resolver.memory() == 0 && resolver.boot().is_none() {
+        if value.is_none()
+            && cursor.is_none()
+            && resolver.memory() == 0
+            && resolver.boot().is_none()
+        {
             self.agents.remove(&agent);
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! What counting needs of an event, read without opening its objects or properties.
 
 use crate::framing::unframe;
-use crate::wire::{BYTES, Malformed, Reader, VARINT, tag};
+use crate::wire::{BYTES, END, Malformed, Reader, VARINT, tag};
 
 /// Unlike an [`EventView`](crate::EventView), this does not show that the event is well formed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,12 +19,12 @@ impl<'a> Glance<'a> {
         const LATE: u32 = tag(10, VARINT);
 
         let (mut glance, mut reader) = (Self::default(), Reader::new(unframe(value)?));
-        while let Some(tag) = reader.next_tag()? {
-            match tag {
+        while let tag @ ..END = reader.next_tag()? {
+            match tag as u32 {
                 AGENT_ID => glance.agent_id = reader.bytes()?,
                 EVENT_TYPE => glance.event_type = reader.bytes()?,
                 LATE => glance.late = reader.varint()? != 0,
-                _ if tag & 7 == BYTES => _ = reader.bytes()?,
+                other if other & 7 == BYTES => _ = reader.bytes()?,
                 _ => reader.skip_unknown(tag, 0)?,
             }
         }

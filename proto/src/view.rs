@@ -4,7 +4,26 @@
 use smallvec::SmallVec;
 
 use crate::framing::unframe;
-use crate::wire::{BYTES, FIXED64, Malformed, Reader, VARINT, tag, unzigzag};
+use crate::wire::{BYTES, END, FIXED64, Malformed, Reader, VARINT, tag, unzigzag};
+
+/// Reads a message to its end. Give the fields in the order of their numbers: encoders write them
+/// so, and trying each in turn is then faster than a jump that the processor cannot predict.
+macro_rules! read_fields {
+    ($reader:ident, { $($tag:ident => $read:expr,)+ }) => {
+        let mut tag = $reader.next_tag()?;
+        while tag != END {
+            let before = $reader.rest().len();
+            $(while tag == u64::from($tag) {
+                $read;
+                tag = $reader.next_tag()?;
+            })+
+            if $reader.rest().len() == before {
+                $reader.skip_unknown(tag, const { [$($tag),+].len() as u32 })?;
+                tag = $reader.next_tag()?;
+            }
+        }
+    };
+}
 
 /// Bytes that are known to be UTF-8. The hot path only compares and copies them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -13,7 +32,7 @@ pub struct Text<'a>(&'a [u8]);
 impl<'a> Text<'a> {
     #[inline(always)]
     fn checked(bytes: &'a [u8]) -> Result<Self, Malformed> {
-        if bytes.is_ascii() || str::from_utf8(bytes).is_ok() {
+        if is_short_ascii(bytes) || str::from_utf8(bytes).is_ok() {
             return Ok(Self(bytes));
         }
         Err(Malformed::Utf8)
@@ -101,21 +120,18 @@ impl<'a> EventView<'a> {
         const LATE: u32 = tag(10, VARINT);
 
         let mut reader = Reader::new(unframe(value)?);
-        while let Some(tag) = reader.next_tag()? {
-            match tag {
-                EVENT_ID => self.event_id = reader.bytes()?,
-                AGENT_ID => self.agent_id = reader.bytes()?,
-                BOOT_ID => self.boot_id = reader.varint()? as u32,
-                MONOTONIC_TIME => self.agent_monotonic_time = reader.varint()?,
-                TIMESTAMP => self.timestamp = reader.fixed64()?,
-                EVENT_TYPE => self.event_type = Text::checked(reader.bytes()?)?,
-                SOURCE => self.source.get_or_insert_default().merge(reader.bytes()?)?,
-                DESTINATION => self.destination.get_or_insert_default().merge(reader.bytes()?)?,
-                PROPERTY => self.properties.push(PropertyView::parse_entry(reader.bytes()?)?),
-                LATE => self.late = reader.varint()? != 0,
-                _ => reader.skip_unknown(tag, LATE >> 3)?,
-            }
-        }
+        read_fields!(reader, {
+            EVENT_ID => self.event_id = reader.bytes()?,
+            AGENT_ID => self.agent_id = reader.bytes()?,
+            BOOT_ID => self.boot_id = reader.varint()? as u32,
+            MONOTONIC_TIME => self.agent_monotonic_time = reader.varint()?,
+            TIMESTAMP => self.timestamp = reader.fixed64()?,
+            EVENT_TYPE => self.event_type = Text::checked(reader.bytes()?)?,
+            SOURCE => self.source.get_or_insert_default().merge(reader.bytes()?)?,
+            DESTINATION => self.destination.get_or_insert_default().merge(reader.bytes()?)?,
+            PROPERTY => self.properties.push(PropertyView::parse_entry(reader.bytes()?)?),
+            LATE => self.late = reader.varint()? != 0,
+        });
         keep_last_of_each_name(&mut self.properties);
         for object in [&mut self.source, &mut self.destination].into_iter().flatten() {
             keep_last_of_each_name(&mut object.properties);
@@ -138,16 +154,13 @@ impl<'a> ObjectView<'a> {
         const IDENTIFIER: u32 = tag(5, BYTES);
 
         let mut reader = Reader::new(bytes);
-        while let Some(tag) = reader.next_tag()? {
-            match tag {
-                OBJECT_TYPE => self.object_type = Text::checked(reader.bytes()?)?,
-                PROPERTY => self.properties.push(PropertyView::parse_entry(reader.bytes()?)?),
-                OP => self.op = reader.varint()? as i32,
-                SCOPE => self.scope = reader.varint()? as i32,
-                IDENTIFIER => self.persistent_identifier = reader.bytes()?,
-                _ => reader.skip_unknown(tag, IDENTIFIER >> 3)?,
-            }
-        }
+        read_fields!(reader, {
+            OBJECT_TYPE => self.object_type = Text::checked(reader.bytes()?)?,
+            PROPERTY => self.properties.push(PropertyView::parse_entry(reader.bytes()?)?),
+            OP => self.op = reader.varint()? as i32,
+            SCOPE => self.scope = reader.varint()? as i32,
+            IDENTIFIER => self.persistent_identifier = reader.bytes()?,
+        });
         Ok(())
     }
 }
@@ -159,13 +172,10 @@ impl<'a> PropertyView<'a> {
         const DATA: u32 = tag(2, BYTES);
 
         let (mut property, mut reader) = (Self::default(), Reader::new(bytes));
-        while let Some(tag) = reader.next_tag()? {
-            match tag {
-                NAME => property.name = Text::checked(reader.bytes()?)?,
-                DATA => property.merge_data(reader.bytes()?)?,
-                _ => reader.skip_unknown(tag, DATA >> 3)?,
-            }
-        }
+        read_fields!(reader, {
+            NAME => property.name = Text::checked(reader.bytes()?)?,
+            DATA => property.merge_data(reader.bytes()?)?,
+        });
         Ok(property)
     }
 
@@ -181,21 +191,34 @@ impl<'a> PropertyView<'a> {
         const PRIORITY: u32 = tag(8, VARINT);
 
         let mut reader = Reader::new(bytes);
-        while let Some(tag) = reader.next_tag()? {
-            match tag {
-                STRING => self.value = ValueView::String(Text::checked(reader.bytes()?)?),
-                INT => self.value = ValueView::Int(unzigzag(reader.varint()?)),
-                UINT => self.value = ValueView::Uint(reader.varint()?),
-                BOOL => self.value = ValueView::Bool(reader.varint()? != 0),
-                DOUBLE => self.value = ValueView::Double(f64::from_bits(reader.fixed64()?)),
-                RAW => self.value = ValueView::Bytes(reader.bytes()?),
-                BEHAVIOR => self.behavior = reader.varint()? as i32,
-                PRIORITY => self.priority = reader.varint()? as u32,
-                _ => reader.skip_unknown(tag, PRIORITY >> 3)?,
-            }
-        }
+        read_fields!(reader, {
+            STRING => self.value = ValueView::String(Text::checked(reader.bytes()?)?),
+            INT => self.value = ValueView::Int(unzigzag(reader.varint()?)),
+            UINT => self.value = ValueView::Uint(reader.varint()?),
+            BOOL => self.value = ValueView::Bool(reader.varint()? != 0),
+            DOUBLE => self.value = ValueView::Double(f64::from_bits(reader.fixed64()?)),
+            RAW => self.value = ValueView::Bytes(reader.bytes()?),
+            BEHAVIOR => self.behavior = reader.varint()? as i32,
+            PRIORITY => self.priority = reader.varint()? as u32,
+        });
         Ok(())
     }
+}
+
+/// Most text is names and short values, which two overlapping reads cover without a loop.
+#[inline(always)]
+fn is_short_ascii(bytes: &[u8]) -> bool {
+    fn ends<const N: usize>(bytes: &[u8]) -> Option<[[u8; N]; 2]> {
+        Some([*bytes.first_chunk()?, *bytes.last_chunk()?])
+    }
+    let [first, last] = match bytes.len() {
+        0 => return true,
+        length @ 1..4 => return (bytes[0] | bytes[length / 2] | bytes[length - 1]).is_ascii(),
+        4..8 => ends(bytes).unwrap().map(|it| u32::from_ne_bytes(it).into()),
+        8..=16 => ends(bytes).unwrap().map(u64::from_ne_bytes),
+        _ => return bytes.is_ascii(),
+    };
+    (first | last) & u64::from_ne_bytes([0x80; 8]) == 0
 }
 
 #[inline]

@@ -6,6 +6,8 @@ pub(crate) const BYTES: u32 = 2;
 const GROUP_START: u32 = 3;
 const GROUP_END: u32 = 4;
 const FIXED32: u32 = 5;
+/// In place of a tag, at the end of a message. A tag has 32 bits.
+pub(crate) const END: u64 = 1 << 32;
 
 /// Decoders stop at 100 levels, and an unknown group may sit under three levels of messages.
 const MAX_GROUP_DEPTH: u32 = 64;
@@ -50,11 +52,12 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn next_tag(&mut self) -> Result<Option<u32>, Malformed> {
-        if self.0.is_empty() {
-            return Ok(None);
+    pub(crate) fn next_tag(&mut self) -> Result<u64, Malformed> {
+        match *self.0 {
+            [] => Ok(END),
+            [..0x80, ..] => self.varint(),
+            _ => Some(self.varint()?).filter(|&tag| tag < END).ok_or(Malformed::Tag),
         }
-        u32::try_from(self.varint()?).map(Some).map_err(|_| Malformed::Tag)
     }
 
     #[inline(always)]
@@ -63,6 +66,10 @@ impl<'a> Reader<'a> {
             [byte @ ..0x80, ref rest @ ..] => {
                 self.0 = rest;
                 Ok(byte.into())
+            }
+            [low, high @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                Ok(u64::from(low & 0x7f) | u64::from(high) << 7)
             }
             [] => Err(Malformed::Truncated),
             _ => {
@@ -93,18 +100,19 @@ impl<'a> Reader<'a> {
 
     /// Skips a field that no arm matched. A known field gets here only with the wrong wire type,
     /// which decoders disagree on, so it is refused.
-    #[cold]
-    pub(crate) fn skip_unknown(
-        &mut self,
-        tag: u32,
-        last_known_field: u32,
-    ) -> Result<(), Malformed> {
-        if tag >> 3 <= last_known_field {
+    #[inline(always)]
+    pub(crate) fn skip_unknown(&mut self, tag: u64, known_fields: u32) -> Result<(), Malformed> {
+        if tag >> 3 <= known_fields.into() {
             return Err(Malformed::Tag);
         }
-        self.skip(tag, MAX_GROUP_DEPTH)
+        // On a copy, so that the caller's reader can stay in registers.
+        let mut copy = self.clone();
+        copy.skip(tag as u32, MAX_GROUP_DEPTH)?;
+        *self = copy;
+        Ok(())
     }
 
+    #[cold]
     fn skip(&mut self, opening: u32, depth_left: u32) -> Result<(), Malformed> {
         let field = opening >> 3;
         match opening & 7 {
@@ -116,9 +124,10 @@ impl<'a> Reader<'a> {
             GROUP_START => {
                 let depth_left = depth_left.checked_sub(1).ok_or(Malformed::Nesting)?;
                 loop {
-                    match self.next_tag()?.ok_or(Malformed::Truncated)? {
-                        inner if inner == tag(field, GROUP_END) => return Ok(()),
-                        inner => self.skip(inner, depth_left)?,
+                    match self.next_tag()? {
+                        END => return Err(Malformed::Truncated),
+                        inner if inner as u32 == tag(field, GROUP_END) => return Ok(()),
+                        inner => self.skip(inner as u32, depth_left)?,
                     }
                 }
             }

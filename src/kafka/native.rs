@@ -32,8 +32,10 @@ use super::watch::Watch;
 
 /// How soon a request that waits notices that it is hopeless.
 const WAIT_STEP_MS: i32 = 20;
-/// Twice Kafka's minimum. Each new connection pays for it once, on the client.
-const SCRAM_ITERATIONS: i32 = 8192;
+/// Kafka's minimum, which is doubled for a shorter password than those that `init` generates. Each
+/// new connection pays for it on the client, and a node has three for each partition.
+const SCRAM_ITERATIONS: i32 = 4096;
+const UNGUESSABLE_PASSWORD_BYTES: usize = 48;
 
 const OPERATIONS: [(Operation, rd_kafka_AclOperation_t); 11] = [
     (Operation::All, RD_KAFKA_ACL_OPERATION_ALL),
@@ -303,7 +305,7 @@ impl Requests<'_> {
             let change = rd_kafka_UserScramCredentialUpsertion_new(
                 user.as_ptr(),
                 RD_KAFKA_SCRAM_MECHANISM_SHA_256,
-                SCRAM_ITERATIONS,
+                SCRAM_ITERATIONS << i32::from(password.len() < UNGUESSABLE_PASSWORD_BYTES),
                 password.as_ptr(),
                 password.len(),
                 salt.as_ptr(),

@@ -25,6 +25,8 @@ const RECORD_OVERHEAD_BYTES: usize = 200;
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const CONNECT_TIME: Duration = Duration::from_secs(1);
 const FLUSH_STEP: Duration = Duration::from_millis(50);
+const ROOM_STEP: Duration = Duration::from_millis(2);
+const ROOM_STEPS: usize = 40;
 
 fn queue_limit(partitions: i32) -> usize {
     (QUEUE_BUDGET_BYTES / partitions as usize).clamp(256 << 10, 8 << 20)
@@ -186,13 +188,21 @@ impl Writer for KafkaWriter {
     }
 
     async fn make_room(&mut self) -> LogResult<()> {
+        // Full batches leave by themselves. During a flush, librdkafka's thread spins for as long as
+        // one of them waits for the answer to the last.
+        for _ in 0..ROOM_STEPS {
+            tokio::time::sleep(ROOM_STEP).await;
+            if !self.is_crowded() {
+                return Ok(());
+            }
+        }
         self.flush_then(|_, _| Ok(())).await
     }
 
     async fn commit(&mut self, input: Uuid) -> LogResult<()> {
         self.flush_then(move |cluster, producer| {
             if cluster.input()? != input {
-                return Err(LogError::Interrupted("RawEvents has been made anew".to_owned()));
+                return Err(LogError::input_made_anew());
             }
             let producer = producer.producer();
             let committed = producer

@@ -11,19 +11,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
+use std::sync::Arc;
 use std::{iter, mem};
 
 use hashbrown::DefaultHashBuilder;
 use provstream_proto::{Reader, put_bytes, put_varint};
-use serde_json::{Value, json};
+use serde_json::json;
 use uuid::Uuid;
 
 use super::shape::{Key, Shape, Tier};
 use super::stored::shape_as_json;
-use crate::state::{Change, StateKey, Unreadable, VERSION, body_of};
+use crate::state::{Change, StateKey, Unreadable, VERSION, Value, body_of};
 
-/// A page takes no more losses once it is this large.
-const FULL_PAGE_BYTES: usize = 16 * 1024;
+/// A page takes no more losses once it is this large, which leaves it within 16 KiB as a rule.
+const FULL_PAGE_BYTES: usize = 16 * 1024 - 256;
 const INDEX_ENTRY_BYTES: usize = 2 * size_of::<IndexEntry>();
 
 #[derive(Clone, Copy)]
@@ -35,7 +36,8 @@ pub(crate) struct Loss<'a> {
 }
 
 struct Page {
-    bytes: Vec<u8>,
+    /// Shared with the change that waits for the next commit.
+    bytes: Arc<Vec<u8>>,
     last_time: u64,
     indexed_to: usize,
     saved_to: usize,
@@ -84,7 +86,7 @@ impl<'a> Loss<'a> {
         Shape::trusted(self.lost_bytes())
     }
 
-    pub fn as_json(self) -> Value {
+    pub fn as_json(self) -> serde_json::Value {
         json!({ "identity": self.id, "lost_at": self.time, "lost": shape_as_json(self.lost()) })
     }
 }
@@ -118,7 +120,7 @@ impl Losses {
             self.insert_page(self.next_page, vec![VERSION], loss.time, 0);
         }
         let page = self.pages.values_mut().next_back().expect("just made");
-        let (bytes, before) = (&mut page.bytes, loss.before);
+        let (bytes, before) = (Arc::make_mut(&mut page.bytes), loss.before);
         self.page_bytes -= bytes.len();
         bytes.extend_from_slice(loss.id.as_bytes());
         put_varint(bytes, loss.time);
@@ -134,14 +136,14 @@ impl Losses {
     fn insert_page(&mut self, number: u64, bytes: Vec<u8>, last_time: u64, saved_to: usize) {
         self.page_bytes += bytes.len();
         self.next_page = self.next_page.max(number + 1);
-        self.pages.insert(number, Page { bytes, last_time, indexed_to: 1, saved_to });
+        self.pages.insert(number, Page { bytes: bytes.into(), last_time, indexed_to: 1, saved_to });
     }
 
     /// Makes further losses start a new page, so that a committed one is not written again.
     pub fn close_page(&mut self) {
         if let (true, Some(page)) = (mem::take(&mut self.open), self.pages.values_mut().next_back())
         {
-            page.bytes.shrink_to_fit();
+            _ = Arc::get_mut(&mut page.bytes).map(|bytes| *bytes = bytes.clone());
         }
     }
 
@@ -194,7 +196,7 @@ impl Losses {
             let first = mem::replace(&mut page.saved_to, page.bytes.len()) == 0;
             changes.push(Change {
                 key: StateKey::Ended(number),
-                value: Some(page.bytes.clone()),
+                value: Some(Value::Shared(page.bytes.clone())),
                 first,
             });
         }

@@ -40,15 +40,17 @@ pub(super) fn find_match<'a, T>(
 #[inline]
 pub(super) fn knows_all(known: Shape, object: Shape) -> bool {
     let mut known_tiers = known.tiers();
-    object.tiers().all(|tier| {
-        known_tiers.find(|known| known.priority == tier.priority).is_some_and(|known| {
-            let knows = |property: Property| known.value_of(property.name) == Some(property.value);
-            known.key == tier.key
-                && (tier.others.is_empty()
-                    || tier.others == known.others
-                    || Property::list(tier.others).all(knows))
+    known.object_type == object.object_type
+        && object.tiers().all(|tier| {
+            known_tiers.find(|known| known.priority == tier.priority).is_some_and(|known| {
+                let knows =
+                    |property: Property| known.value_of(property.name) == Some(property.value);
+                known.key == tier.key
+                    && (tier.others.is_empty()
+                        || tier.others == known.others
+                        || Property::list(tier.others).all(knows))
+            })
         })
-    })
 }
 
 /// Writes the shape of a new identity.

@@ -7,6 +7,7 @@ mod resolver;
 mod shape;
 mod stored;
 mod table;
+mod ties;
 mod victims;
 
 pub(crate) use describe::describe;
@@ -14,3 +15,6 @@ pub(crate) use losses::Loss;
 pub(crate) use resolver::{Object, Resolver, Subject};
 pub(crate) use shape::{Moment, Shape};
 pub(crate) use stored::StoredIdentity;
+
+/// Where an identity is in its table. It is reused once the identity has ended.
+type Slot = u32;

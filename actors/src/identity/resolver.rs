@@ -1,5 +1,6 @@
 //! Applies events to one agent's identities: ops, scopes, reboots, eviction and late events.
 
+use std::cell::Cell;
 use std::mem;
 
 use provstream_proto::{IdentityOp, IdentityScope, put_bytes};
@@ -7,11 +8,12 @@ use sha1::{Digest, Sha1};
 use smallvec::{SmallVec, smallvec};
 use uuid::{Builder, Uuid};
 
+use super::Slot;
 use super::losses::{Loss, Losses};
 use super::matching::{find_match, knows_all, write_learned, write_new};
 use super::shape::{Key, Moment, Shape, Taking, Tier};
 use super::stored::{EndsWith, StoredIdentity};
-use super::table::{Slot, Table};
+use super::table::Table;
 use super::victims::Victims;
 use crate::state::{AgentBoot, Change, StateKey, Unreadable, decode, encode};
 
@@ -22,11 +24,19 @@ pub(crate) struct Subject<'a> {
     pub objects: [Option<Object<'a>>; 2],
 }
 
-#[derive(Clone, Copy)]
 pub(crate) struct Object<'a> {
-    pub op: IdentityOp,
-    pub scope: IdentityScope,
-    pub shape: Shape<'a>,
+    op: IdentityOp,
+    scope: IdentityScope,
+    shape: Shape<'a>,
+    /// Where to look first. Any slot will do.
+    guess: Cell<Slot>,
+}
+
+impl<'a> Object<'a> {
+    #[inline(always)]
+    pub fn new(op: IdentityOp, scope: IdentityScope, shape: Shape<'a>) -> Self {
+        Self { op, scope, shape, guess: Cell::new(Slot::MAX) }
+    }
 }
 
 /// An object's identity, which the rest of its event may yet end.
@@ -73,9 +83,9 @@ impl Resolver {
     }
 
     /// Makes resolving these events faster, and changes nothing.
-    pub fn warm<'a>(&self, subjects: impl Iterator<Item = Subject<'a>>) {
-        let objects = subjects.flat_map(|subject| subject.objects).flatten();
-        self.table.warm(objects.filter_map(|object| object.shape.strongest_key()));
+    pub fn guess<'a, 'b: 'a>(&self, subjects: impl Iterator<Item = &'a Subject<'b>>) {
+        let objects = subjects.flat_map(|subject| &subject.objects).flatten();
+        self.table.guess(objects.filter_map(|it| Some((it.shape.strongest_key()?, &it.guess))));
     }
 
     /// Resolves an event that is on time. `seen` is the eviction clock, rounded.
@@ -119,10 +129,10 @@ impl Resolver {
         seen: u32,
     ) -> Resolved {
         let (shape, creates) = (object.shape, object.op == IdentityOp::Create);
-        let strongest = shape.strongest_key().and_then(|key| self.table.holder(key));
-        if let Some(slot) =
-            strongest.filter(|&it| !creates && knows_all(self.table.shape(it), shape))
-        {
+        // A key has one holder, so an identity that has all of the object's keys is its match.
+        let is_it = |&slot: &Slot| knows_all(self.table.shape_or_none(slot), shape);
+        let looked_up = || self.table.holder(shape.strongest_key()?).filter(is_it);
+        if !creates && let Some(slot) = Some(object.guess.get()).filter(is_it).or_else(looked_up) {
             self.table.see(slot, seen);
             return self.resolved(slot, None);
         }
@@ -214,7 +224,7 @@ impl Resolver {
     fn end(&mut self, slot: Slot, remembered_at: Option<Moment>) -> u64 {
         let (mut ending, mut count): (SmallVec<[Slot; 8]>, _) = (smallvec![slot], 0);
         while let Some(slot) = ending.pop() {
-            ending.extend(self.table.dependents(slot));
+            self.table.ties.take_dependents(slot, &mut ending);
             if let Some(now) = remembered_at {
                 self.remember(slot, None, now);
             }
@@ -264,7 +274,7 @@ impl Resolver {
     }
 
     fn reboot(&mut self, boot: u32) {
-        while let Some(slot) = self.table.ending_with_boot() {
+        while let Some(slot) = self.table.ties.take_one_of_boot() {
             self.end(slot, None);
         }
         self.forget_losses_up_to(u64::MAX);
@@ -294,7 +304,7 @@ impl Resolver {
             (taking.at <= at || (losses_known && !taking.anew)).then_some((id, shape))
         };
         [0, 1].map(|side| {
-            let shape = subject.objects[side]?.shape;
+            let shape = subject.objects[side].as_ref()?.shape;
             if !shape.has_tiers() {
                 return Some(self.new_id(subject, side));
             }
@@ -372,7 +382,7 @@ impl Resolver {
         let Some(changes) = changes else { return };
         self.losses.save(changes);
         if mem::replace(&mut self.saved_boot, self.boot) != self.boot {
-            let value = self.boot.map(|boot_id| encode(&AgentBoot { boot_id }));
+            let value = self.boot.map(|boot_id| encode(&AgentBoot { boot_id }).into());
             changes.push(Change { key: StateKey::Boot, value, first: false });
         }
     }

@@ -1,7 +1,8 @@
 //! The live identities of one agent, found by key or by UUID. It knows which of them have changed
 //! since they were last saved.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::hint::black_box;
 use std::mem;
@@ -10,13 +11,12 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use smallvec::SmallVec;
 use uuid::Uuid;
 
+use super::Slot;
 use super::shape::{Key, Shape};
 use super::stored::{EndsWith, StoredIdentity};
+use super::ties::Ties;
 use crate::cache;
 use crate::state::{Change, StateKey, Unreadable};
-
-/// Where an identity is in the table. It is reused once the identity has ended.
-pub(super) type Slot = u32;
 
 /// In place of a slot, in a tie.
 const NOTHING: Slot = Slot::MAX;
@@ -56,8 +56,7 @@ pub(super) struct Table {
     by_key: HashTable<Holding>,
     by_id: HashTable<Slot>,
     hasher: DefaultHashBuilder,
-    /// What ends, with what must end with it.
-    ties: BTreeSet<(Slot, Slot)>,
+    pub ties: Ties,
     /// Of a restore: a related identity may come after the one that is tied to it.
     loose_ties: BTreeMap<Slot, Uuid>,
     next_made: u64,
@@ -66,6 +65,19 @@ pub(super) struct Table {
     records: Vec<Record>,
     unsaved: Vec<Slot>,
     ended: Vec<Uuid>,
+}
+
+impl Identity {
+    fn holdings(&self, slot: Slot, hasher: &DefaultHashBuilder) -> impl Iterator<Item = Holding> {
+        let holding = move |key| Holding { hash: hasher.hash_one(key) as u32, slot };
+        Shape::trusted(&self.shape).keys().map(holding)
+    }
+}
+
+impl Holding {
+    fn enter(self, index: &mut HashTable<Self>) {
+        index.insert_unique(spread(self.hash), self, |it| spread(it.hash));
+    }
 }
 
 impl Table {
@@ -87,6 +99,12 @@ impl Table {
         Shape::trusted(&self.get(slot).shape)
     }
 
+    /// For a slot that may be vacant, or past the end.
+    #[inline]
+    pub fn shape_or_none(&self, slot: Slot) -> Shape<'_> {
+        Shape::trusted(self.identities.get(slot as usize).map_or(&[], |it| &it.shape))
+    }
+
     /// The identity that was made as number `made` in this slot, unless it has ended.
     pub fn still(&self, slot: Slot, made: u64) -> Option<&Identity> {
         self.identities.get(slot as usize).filter(|it| it.made == made && !it.shape.is_empty())
@@ -103,35 +121,28 @@ impl Table {
         self.by_key.find(spread(hash), holds).map(|holding| holding.slot)
     }
 
-    /// Brings the likely holders into the cache, one step of the way for all of them at a time.
-    pub fn warm<'a>(&self, keys: impl Iterator<Item = Key<'a>>) {
-        let mut found: SmallVec<[u32; 64]> = SmallVec::new();
-        keys.for_each(|key| found.push(self.hasher.hash_one(key) as u32));
-        for hash in &mut found {
+    /// Notes the likely holder of each key and brings it into the cache, one step of the way for all
+    /// of them at a time.
+    pub fn guess<'a>(&self, wanted: impl Iterator<Item = (Key<'a>, &'a Cell<Slot>)>) {
+        let mut guesses: SmallVec<[_; 64]> = SmallVec::new();
+        wanted.for_each(|(key, guess)| guesses.push((self.hasher.hash_one(key) as u32, guess)));
+        for (hash, guess) in &guesses {
             let holding = self.by_key.find(spread(*hash), |_| true);
-            *hash = holding.map_or(NOTHING, |holding| holding.slot);
+            guess.set(holding.map_or(NOTHING, |holding| holding.slot));
         }
-        let holders = || found.iter().filter_map(|&slot| self.identities.get(slot as usize));
+        let holders = || guesses.iter().filter_map(|it| self.identities.get(it.1.get() as usize));
         holders().for_each(|holder| _ = black_box(holder.seen));
-        holders().for_each(|holder| cache::warm(&holder.shape[..holder.shape.len().min(128)]));
+        holders().for_each(|holder| cache::warm::<3>(&holder.shape));
     }
 
     pub fn with_id(&self, id: Uuid) -> Option<Slot> {
         self.by_id.find(self.hasher.hash_one(id), |&slot| self.get(slot).id == id).copied()
     }
 
-    /// One of the identities that end with the boot.
-    pub fn ending_with_boot(&self) -> Option<Slot> {
-        self.dependents(BOOT).next()
-    }
-
-    pub fn dependents(&self, slot: Slot) -> impl Iterator<Item = Slot> {
-        self.ties.range((slot, 0)..=(slot, Slot::MAX)).map(|&(_, dependent)| dependent)
-    }
-
     /// No live identity may have the id or any of the keys.
     pub fn make(&mut self, id: Uuid, shape: &[u8], seen: u32) -> Slot {
         let slot = self.insert(id, shape, self.next_made, seen);
+        self.hold_keys(slot);
         self.records[slot as usize] = Record::Unwritten;
         self.unsaved.push(slot);
         slot
@@ -144,23 +155,27 @@ impl Table {
             self.identities.len() as Slot - 1
         });
         self.identities[slot as usize] =
-            Identity { id, shape: Box::default(), made, seen, ends_with: NOTHING };
+            Identity { id, shape: shape.into(), made, seen, ends_with: NOTHING };
         self.next_made = self.next_made.max(made + 1);
         let hash_of = |slot: &Slot| self.hasher.hash_one(self.identities[*slot as usize].id);
         self.by_id.insert_unique(hash_of(&slot), slot, hash_of);
-        self.swap_shape(slot, shape.into());
+        self.shape_bytes += shape.len();
         slot
     }
 
     /// Once, for an identity that has just been made.
     pub fn tie(&mut self, slot: Slot, ends_with: EndsWith<Slot>) {
-        let other = match ends_with {
-            EndsWith::Nothing => return,
-            EndsWith::Boot => BOOT,
-            EndsWith::Related(other) => other,
+        self.identities[slot as usize].ends_with = match ends_with {
+            EndsWith::Nothing => NOTHING,
+            EndsWith::Boot => {
+                self.ties.tie_to_boot(slot);
+                BOOT
+            }
+            EndsWith::Related(other) => {
+                self.ties.tie(slot, other);
+                other
+            }
         };
-        self.identities[slot as usize].ends_with = other;
-        self.ties.insert((other, slot));
     }
 
     #[inline]
@@ -174,7 +189,10 @@ impl Table {
     /// Gives back the old shape.
     pub fn reshape(&mut self, slot: Slot, shape: &[u8]) -> Box<[u8]> {
         self.outdate(slot);
-        self.swap_shape(slot, shape.into())
+        self.give_up_keys(slot);
+        let old = self.swap_shape(slot, shape.into());
+        self.hold_keys(slot);
+        old
     }
 
     /// Its dependents must be removed too, before another identity is made.
@@ -182,14 +200,17 @@ impl Table {
         if mem::replace(&mut self.records[slot as usize], Record::Current) != Record::Unwritten {
             self.ended.push(self.get(slot).id);
         }
+        self.give_up_keys(slot);
         self.vacate(slot);
     }
 
     fn vacate(&mut self, slot: Slot) {
         let &Identity { id, ends_with, .. } = self.get(slot);
         self.swap_shape(slot, Box::default());
-        if ends_with != NOTHING {
-            self.ties.remove(&(ends_with, slot));
+        match ends_with {
+            NOTHING => {}
+            BOOT => self.ties.untie_from_boot(slot),
+            other => self.ties.untie(slot, other),
         }
         if let Ok(entry) = self.by_id.find_entry(self.hasher.hash_one(id), |&it| it == slot) {
             entry.remove();
@@ -198,19 +219,21 @@ impl Table {
     }
 
     fn swap_shape(&mut self, slot: Slot, shape: Box<[u8]>) -> Box<[u8]> {
-        let old = mem::replace(&mut self.identities[slot as usize].shape, shape);
-        let new = &self.identities[slot as usize].shape;
-        self.shape_bytes = self.shape_bytes + new.len() - old.len();
-        let holding = |key| Holding { hash: self.hasher.hash_one(key) as u32, slot };
-        for gone in Shape::trusted(&old).keys().map(holding) {
+        self.shape_bytes = self.shape_bytes + shape.len() - self.get(slot).shape.len();
+        mem::replace(&mut self.identities[slot as usize].shape, shape)
+    }
+
+    fn hold_keys(&mut self, slot: Slot) {
+        let holdings = self.identities[slot as usize].holdings(slot, &self.hasher);
+        holdings.for_each(|held| held.enter(&mut self.by_key));
+    }
+
+    fn give_up_keys(&mut self, slot: Slot) {
+        for gone in self.identities[slot as usize].holdings(slot, &self.hasher) {
             if let Ok(entry) = self.by_key.find_entry(spread(gone.hash), |it| *it == gone) {
                 entry.remove();
             }
         }
-        for held in Shape::trusted(new).keys().map(holding) {
-            self.by_key.insert_unique(spread(held.hash), held, |it| spread(it.hash));
-        }
-        old
     }
 
     fn outdate(&mut self, slot: Slot) {
@@ -233,7 +256,7 @@ impl Table {
             if let Some(changes) = changes.as_mut().filter(|_| record != Record::Current) {
                 let (key, value) = (StateKey::Identity(self.get(slot).id), self.stored(slot));
                 let first = record == Record::Unwritten;
-                changes.push(Change { key, value: Some(value.encode()), first });
+                changes.push(Change { key, value: Some(value.encode().into()), first });
             }
         }
     }
@@ -248,7 +271,8 @@ impl Table {
         StoredIdentity { made: *made, seen: *seen, ends_with, shape }
     }
 
-    /// Applies a changelog record. Until [`loaded`](Self::loaded), a key may have several holders.
+    /// Applies a changelog record. Keys are indexed only in [`loaded`](Self::loaded): many records
+    /// are superseded, and an index whose size is known need not grow.
     pub fn load(&mut self, id: Uuid, stored: Option<StoredIdentity>) {
         if let Some(slot) = self.with_id(id) {
             self.loose_ties.remove(&slot);
@@ -264,6 +288,16 @@ impl Table {
     }
 
     pub fn loaded(&mut self) -> Result<(), Unreadable> {
+        let keys = self.live().map(|(slot, _)| self.shape(slot).tiers().count()).sum();
+        self.by_key = HashTable::with_capacity(keys);
+        let mut holdings = Vec::new();
+        // Hashed first and then put in, so that the waits for memory overlap.
+        for (first, identities) in (0..).step_by(256).zip(self.identities.chunks(256)) {
+            for (slot, identity) in (first..).zip(identities) {
+                holdings.extend(identity.holdings(slot, &self.hasher));
+            }
+            holdings.drain(..).for_each(|held| held.enter(&mut self.by_key));
+        }
         for (slot, other) in mem::take(&mut self.loose_ties) {
             let other = self.with_id(other).ok_or(Unreadable::MissingRelated(other))?;
             self.tie(slot, EndsWith::Related(other));

@@ -6,7 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::table::{Slot, Table};
+use super::Slot;
+use super::table::Table;
 
 /// One pass over the table finds one in this many.
 const SHARE: usize = 8;

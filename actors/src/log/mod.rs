@@ -26,6 +26,12 @@ pub enum LogError {
     Fatal(String),
 }
 
+impl LogError {
+    pub fn input_made_anew() -> Self {
+        Self::Interrupted("RawEvents has been made anew".to_owned())
+    }
+}
+
 pub type LogResult<T> = Result<T, LogError>;
 
 /// One node's view of the log, as a member of its group.

@@ -83,6 +83,10 @@ impl<T: Sortable> ReorderBuffer<T> {
         self.sorted.pop_front()
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.sorted.iter_mut().chain(self.stragglers.values_mut())
+    }
+
     /// Gives back the room that a burst left behind.
     pub fn shrink(&mut self) {
         if self.sorted.capacity() > 4 * self.sorted.len() + IDLE_CAPACITY {

@@ -15,7 +15,7 @@ use super::seeds::for_each_seed;
 use super::workload::{Input, agent, simple};
 use super::{model, workload};
 use crate::agent::{Agent, Rules};
-use crate::event::Scanner;
+use crate::event::admit;
 use crate::identity::Resolver;
 use crate::order::Cursor;
 use crate::position::Position;
@@ -26,27 +26,32 @@ fn new_agent(id: Uuid, settings: &Settings) -> Agent {
     Agent::new(id, rules, Cursor::default(), Resolver::new(id))
 }
 
+fn give(agent: &mut Agent, value: &[u8], at: Position) {
+    let mut body = Vec::new();
+    let (_, event) = admit(value, at, &mut body).unwrap();
+    agent.take(&event, &body);
+}
+
+fn emitted(agent: &mut Agent) -> Vec<ProvenanceEvent> {
+    agent.take_emission(true).events.iter().map(|it| ProvenanceEvent::decode(it).unwrap()).collect()
+}
+
 #[test]
 fn an_agent_follows_the_rules_however_it_is_batched_and_woken() {
     let (rebases, late, placeholders) = (Cell::new(0), Cell::new(0), Cell::new(0));
     for_each_seed(5, |rng| {
         let (settings, input) = (workload::settings(rng), workload::random_input(rng, 1500, false));
         let (mut agents, mut output) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
-        let mut collect = |id, agent: &mut Agent| {
-            let events = agent.take_emission(true).events;
-            output
-                .entry(id)
-                .or_default()
-                .extend(events.iter().map(|it| ProvenanceEvent::decode(it.value()).unwrap()));
-        };
+        let mut collect =
+            |id, agent: &mut Agent| output.entry(id).or_default().extend(emitted(agent));
         let mut positions = [Position::default(); 2];
         for Input { partition, entry, event } in &input {
             let at = &mut positions[*partition as usize];
             at.log_time = at.log_time.max(entry.timestamp);
-            if event.is_some() {
-                let (id, event) =
-                    Scanner::default().admit(entry.value.as_ref().unwrap(), *at).unwrap();
-                agents.entry(id).or_insert_with(|| new_agent(id, &settings)).take(event);
+            if let Some(event) = event {
+                let id = Uuid::from_slice(&event.agent_id).unwrap();
+                let agent = agents.entry(id).or_insert_with(|| new_agent(id, &settings));
+                give(agent, entry.value.as_ref().unwrap(), *at);
             }
             at.offset += 1;
             for (&id, agent) in &mut agents {
@@ -148,16 +153,13 @@ fn what_an_identity_learns_is_bounded() {
         event.source = event
             .source
             .map(|it| it.identified_by(&place.to_string(), "x".repeat(9000), Optional, 0));
-        agent.take(
-            Scanner::default()
-                .admit(&event.encode_to_vec(), Position { offset: place as i64, log_time: 0 })
-                .unwrap()
-                .1,
-        );
+        give(&mut agent, &event.encode_to_vec(), Position { offset: place as i64, log_time: 0 });
         agent.release_down_to(0);
         let emission = agent.take_emission(true);
         assert!(emission.changes.iter().all(|it| it.value.as_ref().unwrap().len() < 70_000));
-        ids.push(source_id(&ProvenanceEvent::decode(emission.events[0].value()).unwrap()));
+        ids.push(source_id(
+            &ProvenanceEvent::decode(emission.events.iter().next().unwrap()).unwrap(),
+        ));
     }
     ids.dedup();
     assert_eq!(ids.len(), 1);
@@ -170,9 +172,9 @@ fn a_replay_releases_nothing_until_it_has_read_past_the_cursor() {
     let mut agent = Agent::new(id, Rules::of(&settings, None), cursor, Resolver::new(id));
     for (offset, time) in [(0, 20), (1, 10)] {
         let (value, at) = (simple(id, time, 7).encode_to_vec(), Position { offset, log_time: 0 });
-        agent.take(Scanner::default().admit(&value, at).unwrap().1);
+        give(&mut agent, &value, at);
         agent.release_down_to(0);
     }
-    let emitted = agent.take_emission(true).events;
-    assert_eq!(Vec::from_iter(emitted.iter().map(|event| event.key.time)), [10, 20]);
+    let times = Vec::from_iter(emitted(&mut agent).iter().map(|event| event.agent_monotonic_time));
+    assert_eq!(times, [10, 20]);
 }

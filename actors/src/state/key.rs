@@ -55,10 +55,12 @@ impl RecordKey {
         write!(out, ":{number}").expect("a vector takes any write");
     }
 
+    #[inline]
     pub fn parse(key: Option<&[u8]>) -> Result<Self, Unreadable> {
         key.and_then(Self::parse_known).ok_or(Unreadable::UnknownKey)
     }
 
+    #[inline(always)]
     fn parse_known(key: &[u8]) -> Option<Self> {
         let colon = key.iter().position(|&byte| byte == b':')?;
         let (kind, rest) = (&key[..colon], &key[colon + 1..]);

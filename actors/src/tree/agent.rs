@@ -13,7 +13,7 @@ use super::failure::Failure;
 use super::shell::{Behavior, Mailbox, Outcome, Post};
 use super::term::Term;
 use crate::agent::Agent;
-use crate::event::Event;
+use crate::event::Batch;
 use crate::inspect::{AgentFigures, Posted};
 use crate::position::{LogTime, Offset, system_time};
 use crate::relief::Standing;
@@ -21,7 +21,7 @@ use crate::relief::Standing;
 pub(super) enum Message {
     /// With the events, it has all of its own below `read_to`, and log time is `now`.
     Batch {
-        events: Vec<Event>,
+        batch: Batch,
         read_to: Offset,
         now: LogTime,
         credit: Credit,
@@ -132,8 +132,9 @@ impl Behavior for AgentActor {
             self.agent.note_commit();
         }
         match message {
-            Message::Batch { events, read_to, now, credit } => {
-                events.into_iter().for_each(|event| self.agent.take(event));
+            Message::Batch { batch, read_to, now, credit } => {
+                self.agent.take_batch(&batch);
+                drop(batch);
                 self.agent.advance(read_to, now);
                 self.emit(credit);
             }

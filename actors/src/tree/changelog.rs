@@ -20,11 +20,11 @@ use crate::event::Reject;
 use crate::inspect::ActorPath;
 use crate::log::{Outgoing, Output, Writer};
 use crate::position::{Offset, Position};
-use crate::state::{Change, Mark, RecordKey, encode};
+use crate::state::{Change, Mark, RecordKey, Value, encode};
 use crate::watermark::Progress;
 
 /// Unwritten state of this many rounds forces a commit, which bounds it.
-const ROUNDS_OF_UNWRITTEN_STATE: usize = 4;
+const ROUNDS_OF_UNWRITTEN_STATE: usize = 2;
 const RECORDS_PER_WRITE: usize = 512;
 
 pub(super) enum Message {
@@ -148,8 +148,9 @@ impl ChangelogActor {
         }
         let mut text = Uuid::encode_buffer();
         let key = agent.hyphenated().encode_lower(&mut text).as_bytes();
-        for events in emission.events.chunks(RECORDS_PER_WRITE) {
-            let records: Vec<_> = events.iter().map(|event| (key, Some(event.value()))).collect();
+        let mut unwritten = emission.events.iter().map(|event| (key, Some(event)));
+        while unwritten.len() > 0 {
+            let records: Vec<_> = unwritten.by_ref().take(RECORDS_PER_WRITE).collect();
             self.writer().write(Output::Processed, &records)?;
         }
         self.write_rejects(&emission.rejects)?;
@@ -190,7 +191,7 @@ impl ChangelogActor {
             || unwritten.bytes() > 0
             || counts != Counts::default();
         (self.mark.watermark, self.mark.log_time) = (watermark.offset, watermark.log_time);
-        let mark = (RecordKey::Mark(self.term.partition()), Some(encode(&self.mark)));
+        let mark = (RecordKey::Mark(self.term.partition()), Some(encode(&self.mark).into()));
         let (term, input) = (self.term.clone(), self.input);
         let mut writer = self.writer.take().expect("messages wait while the writer is away");
         post.first(async move {
@@ -212,12 +213,12 @@ impl ChangelogActor {
 /// Gives the number of records.
 async fn write_state(
     writer: &mut dyn Writer,
-    mut records: impl Iterator<Item = (RecordKey, Option<Vec<u8>>)>,
+    mut records: impl Iterator<Item = (RecordKey, Option<Value>)>,
 ) -> Result<u64, Failure> {
     let (mut keys, mut written) = (Vec::new(), 0);
     loop {
         keys.clear();
-        let with_key = |(key, value): (RecordKey, _)| {
+        let with_key = |(key, value): (RecordKey, Option<Value>)| {
             let start = keys.len();
             key.write(&mut keys);
             (start..keys.len(), value)

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 use uuid::Uuid;
 
-use crate::state::{Change, RecordKey, StateKey};
+use crate::state::{Change, RecordKey, StateKey, Value};
 
 const ENTRY_BYTES: usize = 2 * size_of::<(StateKey, Latest)>();
 
@@ -18,12 +18,15 @@ pub(super) struct Unwritten {
 }
 
 struct Latest {
-    value: Option<Vec<u8>>,
+    value: Option<Value>,
     first: bool,
 }
 
-fn memory(value: &Option<Vec<u8>>) -> usize {
-    ENTRY_BYTES + value.as_ref().map_or(0, Vec::len)
+fn memory(value: &Option<Value>) -> usize {
+    match value {
+        Some(Value::Own(bytes)) => ENTRY_BYTES + bytes.capacity(),
+        Some(Value::Shared(_)) | None => ENTRY_BYTES,
+    }
 }
 
 impl Unwritten {
@@ -50,7 +53,7 @@ impl Unwritten {
         }
     }
 
-    pub fn into_records(self) -> impl Iterator<Item = (RecordKey, Option<Vec<u8>>)> {
+    pub fn into_records(self) -> impl Iterator<Item = (RecordKey, Option<Value>)> {
         self.agents.into_iter().flat_map(|(agent, changes)| {
             changes
                 .into_iter()

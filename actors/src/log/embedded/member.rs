@@ -185,7 +185,7 @@ impl Writer for EmbeddedWriter {
             return Err(interrupted("a newer writer has fenced this one"));
         }
         if store.input != input {
-            return Err(interrupted("RawEvents has been made anew"));
+            return Err(LogError::input_made_anew());
         }
         self.transaction = store.next_transaction(self.partition, true);
         Ok(())

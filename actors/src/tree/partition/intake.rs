@@ -2,12 +2,11 @@
 
 use uuid::Uuid;
 
-use crate::event::{Event, Rejection, Scanner, agent_in_key};
+use crate::event::{Admitted, Rejection, admit, agent_in_key};
 use crate::log::Record;
 use crate::position::{Offset, Position};
 
 pub(super) struct Intake {
-    scanner: Scanner,
     /// Records to reject unseen, since reading them keeps crashing the partition.
     poison: Vec<Offset>,
     /// After a panic: the record that was being read.
@@ -16,11 +15,16 @@ pub(super) struct Intake {
 
 impl Intake {
     pub fn new(poison: Vec<Offset>) -> Self {
-        Self { scanner: Scanner::default(), poison, scanning: None }
+        Self { poison, scanning: None }
     }
 
-    #[inline]
-    pub fn admit(&mut self, record: Record, at: Position) -> Result<(Uuid, Event), Rejection> {
+    #[inline(always)]
+    pub fn admit(
+        &mut self,
+        record: Record,
+        at: Position,
+        bodies: &mut Vec<u8>,
+    ) -> Result<(Uuid, Admitted), Rejection> {
         if self.poison.contains(&record.offset) {
             return Err(Rejection::Poison);
         }
@@ -28,9 +32,9 @@ impl Intake {
         self.scanning = Some(record.offset);
         #[cfg(test)]
         crate::simulation::trip_on_record(value);
-        let admitted = self.scanner.admit(value, at);
+        let admitted = admit(value, at, bodies);
         self.scanning = None;
-        let (agent, event) = admitted?;
+        let (&agent, event) = admitted?;
         if agent_in_key(record.key) != Some(agent) {
             return Err(Rejection::WrongKey);
         }

@@ -36,6 +36,7 @@ use super::shell::{Behavior, Outcome, Post};
 use super::term::{Casualty, Term};
 use crate::backoff::{Backoff, too_many_crashes};
 use crate::inspect::{ActorPath, PartitionBoard, RestartCause, State, Vitals};
+use crate::log::LogError;
 use crate::position::Offset;
 
 /// The longest that events are gathered for a round.
@@ -167,7 +168,7 @@ impl PartitionActor {
                 flow.finish_round();
             }
             Message::Probed { input, .. } if input != flow.input => {
-                return Err(Failure::Interrupted("RawEvents has been made anew".to_owned()));
+                return Err(LogError::input_made_anew().into());
             }
             Message::Probed { end, .. } => flow.on_probe(end),
             Message::Shrink(allowances) => flow.shrink(allowances),

@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use super::intake::pass;
 use super::router::Router;
+use crate::event::Batch;
 use crate::inspect::State;
 use crate::log::{Lane, Reader};
 use crate::position::{Offset, Position};
@@ -126,21 +127,20 @@ impl Rebuilds {
             return Ok(None);
         };
         let (id, goal) = (*id, router.position);
-        let (mut events, mut records, mut bytes) = (Vec::new(), 0, 0);
+        let (mut events, mut bodies, mut records) = (Vec::new(), Vec::new(), 0);
         let reading = reader.read(&mut |record| {
             if record.offset >= goal.offset {
                 return false;
             }
             let at = pass(from, record);
-            events
-                .extend(router.read_again(id, record, at).inspect(|event| bytes += event.memory()));
+            events.extend(router.read_again(id, record, at, &mut bodies));
             records += 1;
-            records < RECORDS_PER_TURN && bytes < max_bytes
+            records < RECORDS_PER_TURN && bodies.len() < max_bytes
         })?;
         let caught_up = reading.next >= goal.offset;
         *from = if caught_up { goal } else { Position { offset: reading.next, ..*from } };
         if caught_up || !events.is_empty() {
-            router.hand_again(id, events, *from);
+            router.hand_again(id, Batch { events, bodies: bodies.into() }, *from);
         }
         if reading.more {
             wake.notify_one();

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use uuid::Uuid;
 
 use crate::agent::{Agent, Rules};
-use crate::event::Event;
+use crate::event::Admitted;
 use crate::inspect::{ActorPath, Posted, State};
 use crate::position::{LogTime, Offset};
 use crate::relief::Standing;
@@ -25,7 +25,7 @@ pub(super) struct Member {
     pub actor: Option<Mailbox<AgentActor>>,
     /// False from a restart until its events have been read again up to the partition's position.
     pub in_step: bool,
-    pub gathered: Vec<Event>,
+    pub gathered: Vec<Admitted>,
     /// How many came last time, which is the best guess for the next.
     last_batch: usize,
     /// One past its last event.
@@ -47,7 +47,7 @@ pub(super) struct Roster {
 
 impl Member {
     #[inline]
-    pub fn note(&mut self, event: &Event) {
+    pub fn note(&mut self, event: &Admitted) {
         self.seen_to = self.seen_to.max(event.key.offset + 1);
         self.standing.last_seen = self.standing.last_seen.max(event.log_time);
         self.leaving = false;
@@ -55,7 +55,7 @@ impl Member {
 
     /// True if it is the first of its batch.
     #[inline]
-    pub fn gather(&mut self, event: Event) -> bool {
+    pub fn gather(&mut self, event: Admitted) -> bool {
         let first = self.gathered.is_empty();
         if first {
             self.gathered.reserve_exact(self.last_batch + self.last_batch / 4 + 1);
@@ -64,7 +64,7 @@ impl Member {
         first
     }
 
-    pub fn take_batch(&mut self) -> Vec<Event> {
+    pub fn take_batch(&mut self) -> Vec<Admitted> {
         self.last_batch = self.gathered.len();
         mem::take(&mut self.gathered)
     }

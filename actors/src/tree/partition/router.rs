@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::intake::{Intake, pass};
 use super::roster::Roster;
-use crate::event::{Event, Reject, Rejection, agent_in_key};
+use crate::event::{Admitted, Batch, Reject, Rejection, agent_in_key};
 use crate::identity::Resolver;
 use crate::log::Record;
 use crate::order::{Cursor, Sortable};
@@ -20,8 +20,8 @@ use crate::tree::credit::Account;
 use crate::tree::shell::Mailbox;
 use crate::tree::term::Term;
 
-/// A round this small still fits a core's cache. It is enough if its batches are not tiny.
-const SMALL_ROUND_BYTES: usize = 256 << 10;
+/// A round this small still fits the caches. It is enough if its batches are not tiny.
+const SMALL_ROUND_BYTES: usize = 512 << 10;
 const WORTHWHILE_BATCH: usize = 32;
 /// What a message costs in credit, beside its events.
 pub(super) const MESSAGE_BYTES: usize = 256;
@@ -38,6 +38,8 @@ pub(super) struct Router {
     /// Events that new agents must reject.
     pub poison: Vec<Offset>,
     round: Round,
+    /// The bytes of the last round, which are the best guess for the next.
+    last_round: usize,
     /// How far the commit actor has been told that the partition is read.
     reported: Position,
 }
@@ -45,6 +47,7 @@ pub(super) struct Router {
 #[derive(Default)]
 struct Round {
     routing: Routing,
+    bodies: Vec<u8>,
     events: usize,
     bytes: usize,
 }
@@ -60,7 +63,7 @@ impl Router {
     ) -> Self {
         let (position, rejected_to, reported) =
             (mark.position(), mark.rejected_to, mark.position());
-        let (poison, round) = Default::default();
+        let (poison, round, last_round) = Default::default();
         Self {
             term,
             changelog,
@@ -71,6 +74,7 @@ impl Router {
             rejected_to,
             poison,
             round,
+            last_round,
             reported,
         }
     }
@@ -78,7 +82,16 @@ impl Router {
     #[inline]
     pub fn route(&mut self, record: Record) {
         let at = pass(&mut self.position, record);
-        let outcome = self.intake.admit(record, at).and_then(|(id, event)| self.gather(id, event));
+        let Round { bodies, events, .. } = &mut self.round;
+        let (start, gathered) = (bodies.len(), *events);
+        if bodies.capacity() == 0 {
+            bodies.reserve(self.last_round + self.last_round / 8);
+        }
+        let admitted = self.intake.admit(record, at, bodies);
+        let outcome = admitted.and_then(|(id, event)| self.gather(id, event));
+        if self.round.events == gathered {
+            self.round.bodies.truncate(start);
+        }
         if let Err(why) = outcome
             && record.offset >= self.rejected_to
         {
@@ -89,7 +102,7 @@ impl Router {
     }
 
     #[inline]
-    fn gather(&mut self, id: Uuid, event: Event) -> Result<(), Rejection> {
+    fn gather(&mut self, id: Uuid, event: Admitted) -> Result<(), Rejection> {
         let member = match self.roster.get(id) {
             Some(member) => member,
             None => {
@@ -99,8 +112,11 @@ impl Router {
                     return Err(Rejection::TooManyAgents(limit));
                 }
                 let cursor = Cursor::starting(self.roster.generation(), event.position());
-                let change =
-                    Change { key: StateKey::Cursor, value: Some(encode(&cursor)), first: false };
+                let change = Change {
+                    key: StateKey::Cursor,
+                    value: Some(encode(&cursor).into()),
+                    first: false,
+                };
                 self.round.routing.cursors.push((id, change));
                 let agent = RestoredAgent { id, cursor, resolver: Resolver::new(id) };
                 self.roster.start(agent, event.key.offset, self.poison.clone())
@@ -119,9 +135,15 @@ impl Router {
     }
 
     /// The event in a record that is read a second time, if it is this agent's and was not rejected.
-    pub fn read_again(&mut self, id: Uuid, record: Record, at: Position) -> Option<Event> {
+    pub fn read_again(
+        &mut self,
+        id: Uuid,
+        record: Record,
+        at: Position,
+        bodies: &mut Vec<u8>,
+    ) -> Option<Admitted> {
         agent_in_key(record.key).filter(|&agent| agent == id)?;
-        self.intake.admit(record, at).ok().map(|(_, event)| event)
+        self.intake.admit(record, at, bodies).ok().map(|(_, event)| event)
     }
 
     pub fn forget_cursor(&mut self, id: Uuid) {
@@ -130,7 +152,7 @@ impl Router {
 
     #[inline]
     pub fn round_is_full(&self) -> bool {
-        let Round { routing, events, bytes } = &self.round;
+        let Round { routing, events, bytes, .. } = &self.round;
         *bytes >= self.term.node.round_bytes
             || (*bytes >= SMALL_ROUND_BYTES && *events >= WORTHWHILE_BATCH * routing.batches.len())
     }
@@ -138,7 +160,9 @@ impl Router {
     /// Hands on what has been gathered, and wakes the agents that are due at `now`. The watermark
     /// stays at or below `hold`.
     pub fn finish_round(&mut self, now: LogTime, hold: Option<Position>) {
-        let mut routing = mem::take(&mut self.round).routing;
+        let Round { mut routing, bodies, .. } = mem::take(&mut self.round);
+        self.last_round = bodies.len();
+        let bodies = Arc::new(bodies);
         routing.read_to = hold.map_or(self.position, |hold| hold.min(self.position));
         let mut agents: Vec<_> = routing.batches.iter().map(|&(id, _)| id).collect();
         let mut alarms = self.term.alarms.lock();
@@ -156,15 +180,15 @@ impl Router {
         }
         for id in agents {
             let events = self.roster.get(id).expect("a member with events stays").take_batch();
-            self.hand(id, events, self.position.offset, now);
+            self.hand(id, Batch { events, bodies: bodies.clone() }, self.position.offset, now);
         }
     }
 
     /// Hands events that were read again to a rebuilt agent, which is at `at` with them.
-    pub fn hand_again(&mut self, id: Uuid, events: Vec<Event>, at: Position) {
-        let batches = Vec::from_iter(events.first().map(|first| (id, first.position())));
+    pub fn hand_again(&mut self, id: Uuid, batch: Batch, at: Position) {
+        let batches = Vec::from_iter(batch.events.first().map(|first| (id, first.position())));
         self.report(Routing { read_to: self.reported, batches, ..Routing::default() });
-        self.hand(id, events, at.offset, at.log_time);
+        self.hand(id, batch, at.offset, at.log_time);
     }
 
     fn report(&mut self, routing: Routing) {
@@ -175,11 +199,10 @@ impl Router {
         self.changelog.tell(changelog::Message::Routed(routing, self.account.draw(bytes)));
     }
 
-    fn hand(&mut self, id: Uuid, events: Vec<Event>, read_to: Offset, now: LogTime) {
-        let credit =
-            self.account.draw(events.iter().map(Event::memory).sum::<usize>() + MESSAGE_BYTES);
+    fn hand(&mut self, id: Uuid, batch: Batch, read_to: Offset, now: LogTime) {
+        let credit = self.account.draw(batch.memory() + MESSAGE_BYTES);
         if let Some(actor) = self.roster.get(id).and_then(|member| member.actor.as_ref()) {
-            actor.tell(agent::Message::Batch { events, read_to, now, credit });
+            actor.tell(agent::Message::Batch { batch, read_to, now, credit });
         }
     }
 }
