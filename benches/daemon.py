@@ -249,13 +249,13 @@ def idle(args: argparse.Namespace) -> Ratios:
 
 
 def delay(args: argparse.Namespace) -> Ratios:
-    hold, interval = 1.0, 0.25
+    hold, interval = 1.0, 1.0
     daemon = Daemon(flush_timeout=f"{hold}s", offset_commit_interval=f"{interval}s")
     runs = []
     for _ in range(args.turns):
         with new_site(args) as site:
             wait_until_ready(node := daemon.start(site))
-            runs.append(rig(site, "delay", "--agents", 1000, "--rate", args.rate, "--seconds", 10))
+            runs.append(rig(site, "delay", "--agents", 1000, "--rate", args.rate, "--seconds", 12))
             stop(node)
     p50, p99 = ([run[key] - hold - interval for run in runs] for key in ("p50", "p99"))
     rates = [run["rate"] for run in runs]
@@ -285,7 +285,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--scale", type=float, default=1, help="of every backlog")
     parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--rate", type=int, default=150_000, help="events a second, for delay")
+    parser.add_argument("--rate", type=int, default=75_000, help="events a second, for delay")
     parser.add_argument("--java", default="java", help="17 or later")
     parser.add_argument("--jvm", default=JVM_OPTIONS, metavar="OPTIONS")
     parser.add_argument("--heap", type=int, metavar="MIB", help="of the JVMs")

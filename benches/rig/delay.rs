@@ -16,6 +16,8 @@ use crate::bench::Bench;
 
 /// Events of the first seconds make the agents' actors and the producers' connections.
 const WARM_UP: Duration = Duration::from_secs(2);
+/// Events of the last seconds come out when there is no load any more.
+const COOL_DOWN: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +43,7 @@ pub fn measure(bench: &Bench, Args { agents, rate, seconds }: Args) -> anyhow::R
             let event = EventView::parse(record.value.unwrap_or_default())?;
             ensure!(!event.late, "an event came out late");
             let sent = Duration::from_nanos(event.timestamp);
-            if sent > WARM_UP {
+            if (WARM_UP..Duration::from_secs(seconds) - COOL_DOWN).contains(&sent) {
                 delays.push(began.elapsed() - sent);
             }
             unread -= 1;

@@ -67,7 +67,11 @@ impl Behavior for CommitActor {
 
     fn start(&mut self, post: &mut Post<Self>) {
         self.schedule(&Purpose::Look, post);
-        self.schedule(&Purpose::Interval, post);
+        // Partitions that start together take turns, so that no commit waits for the others.
+        let (node, partition) = (&self.term.node, self.term.partition() as u32);
+        let interval = node.settings.offset_commit_interval;
+        let head_start = interval / node.log.partitions() as u32 * partition;
+        post.after(interval.saturating_sub(head_start), Message::Begin(Purpose::Interval));
     }
 
     fn handle(&mut self, message: Message, post: &mut Post<Self>) -> Outcome {
