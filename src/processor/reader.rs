@@ -35,8 +35,9 @@ pub fn fetcher_config(kafka: &KafkaConfig, partitions: i32, pace: Pace) -> Clien
         kafka,
         &[
             ("queued.max.messages.kbytes", &queue_kib.to_string()),
-            // Compressed bytes. A larger batch still comes whole.
-            ("max.partition.fetch.bytes", &(queue_kib * 512).to_string()),
+            // Compressed bytes, which lz4 may unpack to 255 times as many. A larger batch still
+            // comes whole.
+            ("max.partition.fetch.bytes", &((queue_kib / 2).min(256) * 1024).to_string()),
             ("fetch.max.bytes", "4194304"),
             ("fetch.queue.backoff.ms", "5"),
             ("fetch.wait.max.ms", &pace.fetch_wait_ms().to_string()),
