@@ -1,18 +1,15 @@
-//! Requests about offsets and consumer groups. The promises in the parent's comment hold here too.
+//! Requests about consumer groups.
 
 use std::collections::BTreeMap;
 use std::ptr::null;
 
-use rdkafka::bindings::rd_kafka_IsolationLevel_t::*;
 use rdkafka::bindings::*;
-use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::producer::Producer;
-use rdkafka::{Offset, TopicPartitionList};
 use serde::Serialize;
 
-use super::{
-    Answer, Owned, Requests, array, c_text, check, check_error, failure, list, only, text,
-};
+use super::access::operations;
+use super::ffi::{Answer, Owned, array, c_text, check_error, list, only, text};
+use super::requests::Requests;
+use crate::kafka::acl::Operation;
 
 /// By topic, then by partition.
 pub type Offsets = BTreeMap<String, BTreeMap<i32, i64>>;
@@ -28,53 +25,8 @@ pub struct Member {
 
 impl Requests<'_> {
     /// Those that this client may describe.
-    pub fn topic_names(&self) -> Answer<Vec<String>> {
-        let metadata =
-            self.client.client().fetch_metadata(None, self.timeout).map_err(|error| {
-                failure(error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown))
-            })?;
-        Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
-    }
-
-    /// One offset for each partition, in their order. `at` is `Beginning`, `End`, or a time in
-    /// milliseconds, which gives -1 where no record is that new. With `committed`, a partition ends
-    /// where its first open transaction begins.
-    pub fn offsets(
-        &self,
-        topic: &str,
-        partitions: i32,
-        at: Offset,
-        committed: bool,
-    ) -> Answer<Vec<i64>> {
-        // `TopicPartitionList` would panic at a name with a zero byte.
-        c_text(topic)?;
-        let mut asked = TopicPartitionList::new();
-        asked.add_partition_range(topic, 0, partitions - 1);
-        asked.set_all_offsets(at).map_err(|_| failure(RDKafkaErrorCode::InvalidArgument))?;
-        let level = match committed {
-            true => RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED,
-            false => RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED,
-        };
-        // SAFETY: see the parent's comment, here and in every method below.
-        unsafe {
-            let event = self.send(|client, options, queue| {
-                // Options for any request take this setting, so there is no error to free.
-                rd_kafka_AdminOptions_set_isolation_level(options.cast_mut(), level);
-                rd_kafka_ListOffsets(client, asked.ptr(), options, queue);
-            })?;
-            let result = rd_kafka_event_ListOffsets_result(event.pointer);
-            let mut offsets = BTreeMap::new();
-            for info in list(|count| rd_kafka_ListOffsets_result_infos(result, count)) {
-                let found = &*rd_kafka_ListOffsetsResultInfo_topic_partition(info);
-                check(found.err, null())?;
-                offsets.insert(found.partition, found.offset);
-            }
-            Ok(offsets.into_values().collect())
-        }
-    }
-
-    /// Those that this client may describe.
     pub fn group_names(&self) -> Answer<Vec<String>> {
+        // SAFETY: see the parent's comment, here and in every method below.
         unsafe {
             let event = self.send(|client, options, queue| {
                 rd_kafka_ListConsumerGroups(client, options, queue);
@@ -133,6 +85,33 @@ impl Requests<'_> {
                 }
             }
             Ok(offsets)
+        }
+    }
+
+    /// What this client may do with a consumer group, which need not exist.
+    pub fn allowed_on_group(&self, name: &str) -> Answer<Vec<Operation>> {
+        self.read_group(name, |group| unsafe {
+            operations(|count| {
+                rd_kafka_ConsumerGroupDescription_authorized_operations(group, count)
+            })
+        })
+    }
+
+    /// The description lives only while `read` runs.
+    fn read_group<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(*const rd_kafka_ConsumerGroupDescription_t) -> T,
+    ) -> Answer<T> {
+        let name = c_text(name)?;
+        unsafe {
+            let event = self.send(|client, options, queue| {
+                rd_kafka_DescribeConsumerGroups(client, &mut name.as_ptr(), 1, options, queue);
+            })?;
+            let result = rd_kafka_event_DescribeConsumerGroups_result(event.pointer);
+            let group = only(|count| rd_kafka_DescribeConsumerGroups_result_groups(result, count))?;
+            check_error(rd_kafka_ConsumerGroupDescription_error(group))?;
+            Ok(read(group))
         }
     }
 }
