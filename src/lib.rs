@@ -6,6 +6,7 @@ pub mod commands;
 pub mod config;
 pub mod debug;
 pub mod demo;
+pub mod doctor;
 pub mod exit;
 pub mod fleet;
 pub mod graph;

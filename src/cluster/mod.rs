@@ -1,6 +1,5 @@
-//! What the cluster should hold (topics, users, rights), how to make it so, and how to check it.
+//! What the cluster should hold (topics, users, rights), and how to make it so.
 
-pub mod doctor;
 pub mod plan;
 pub mod role_config;
 pub mod roles;

@@ -5,9 +5,9 @@ use std::io::Write;
 use anyhow::ensure;
 use clap::ValueEnum;
 
-use crate::cluster::doctor::{self, Verdict};
 use crate::cluster::roles::Role;
 use crate::config::{Config, KafkaConfig, Security};
+use crate::doctor::{self, Verdict};
 use crate::exit::Misuse;
 use crate::stdout::stdout;
 use crate::terminal::inert;

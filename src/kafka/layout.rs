@@ -17,17 +17,17 @@ const MESSAGE_BYTES_NEEDED: u64 = 1_000_000;
 pub const MESSAGE_BYTES: &str = "1048588";
 /// Stands for a time without limit, and can still be added to an `Instant`.
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+const MISSING: RDKafkaErrorCode = RDKafkaErrorCode::UnknownTopicOrPartition;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
     pub partitions: i32,
     pub raw_topic_id: Uuid,
+    pub changelog_id: Uuid,
     /// `None` keeps events for ever.
     pub raw_retention: Option<Duration>,
     /// How long the changelog keeps a tombstone.
     pub delete_retention: Duration,
-    /// The smallest `max.message.bytes` of the topics that the processor writes.
-    pub max_message_bytes: usize,
 }
 
 /// Every fault found, each with its cure. Unlike an outage, it will not pass by itself.
@@ -61,9 +61,11 @@ impl Topic {
         self.setting(key).parse().ok()
     }
 
-    pub fn command_to_set(&self, kafka: &KafkaConfig, key: &str, value: &str) -> String {
-        let tool = kafka_tool(kafka, "configs");
-        format!("{tool} --alter --topic {} --add-config {key}={value}", self.name)
+    /// Says what harm a setting does, and gives the command that changes it to `wanted`.
+    pub fn complaint(&self, kafka: &KafkaConfig, key: &str, wanted: &str, harm: &str) -> String {
+        let (name, found, tool) = (&self.name, self.setting(key), kafka_tool(kafka, "configs"));
+        let cure = format!("{tool} --alter --topic {name} --add-config {key}={wanted}");
+        format!("topic {name} has {key}={found}, so {harm}; run: {cure}")
     }
 }
 
@@ -110,7 +112,7 @@ impl Survey {
     }
 
     pub fn layout(&self, kafka: &KafkaConfig) -> Result<Layout, WrongLayout> {
-        let Topics { raw, processed, changelog, rejected } = &self.names;
+        let Topics { raw, changelog, .. } = &self.names;
         let mut faults = self.faults(kafka);
         let mut missing = self.names.all().to_vec();
         missing.retain(|name| self.get(name).is_none());
@@ -120,16 +122,14 @@ impl Survey {
         let (Some(raw), Some(state), []) = (self.get(raw), self.get(changelog), &faults[..]) else {
             return Err(WrongLayout(faults));
         };
-        let written = [processed, changelog, rejected].map(|name| self.get(name));
-        let sizes = written.iter().flatten().filter_map(|topic| topic.limit("max.message.bytes"));
         Ok(Layout {
             partitions: raw.description.partitions,
             raw_topic_id: raw.description.id,
+            changelog_id: state.description.id,
             raw_retention: raw.limit("retention.ms").map(Duration::from_millis),
             delete_retention: state
                 .limit("delete.retention.ms")
                 .map_or(CENTURY, Duration::from_millis),
-            max_message_bytes: sizes.min().unwrap_or(MESSAGE_BYTES_NEEDED) as usize,
         })
     }
 
@@ -155,25 +155,19 @@ impl Survey {
             (changelog, "cleanup.policy", "compact", "Kafka may delete live identities"),
             (rejected, "cleanup.policy", "delete", "Kafka would refuse records without a key"),
         ] {
-            let Some(topic) = self.get(name).filter(|topic| topic.setting(key) != needed) else {
-                continue;
-            };
-            let (found, cure) = (topic.setting(key), topic.command_to_set(kafka, key, needed));
-            faults.push(format!("topic {name} has {key}={found}, so {harm}; run: {cure}"));
+            if let Some(topic) = self.get(name).filter(|topic| topic.setting(key) != needed) {
+                faults.push(topic.complaint(kafka, key, needed, harm));
+            }
         }
-        let key = "max.message.bytes";
+        let (key, harm) = ("max.message.bytes", "a large event would not fit");
         for topic in &self.found {
-            if let Some(found) = topic.limit(key).filter(|&found| found < MESSAGE_BYTES_NEEDED) {
-                let (name, cure) = (&topic.name, topic.command_to_set(kafka, key, MESSAGE_BYTES));
-                let harm = "a large event would not fit";
-                faults.push(format!("topic {name} has {key}={found}, so {harm}; run: {cure}"));
+            if topic.limit(key).is_some_and(|found| found < MESSAGE_BYTES_NEEDED) {
+                faults.push(topic.complaint(kafka, key, MESSAGE_BYTES, harm));
             }
         }
         faults
     }
 }
-
-const MISSING: RDKafkaErrorCode = RDKafkaErrorCode::UnknownTopicOrPartition;
 
 fn count_mismatch(kafka: &KafkaConfig, raw: &Topic, topic: &Topic) -> Option<String> {
     let (needed, found) = (raw.description.partitions, topic.description.partitions);

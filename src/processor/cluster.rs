@@ -21,24 +21,14 @@ pub struct Cluster {
     pub layout: Layout,
     /// The context of every client.
     pub watch: Watch,
-    changelog_id: Option<Uuid>,
     admin: Admin,
 }
 
 impl Cluster {
     pub fn connect(kafka: &KafkaConfig) -> anyhow::Result<Arc<Self>> {
         let (admin, topics) = (Admin::new(kafka)?, Topics::of(kafka));
-        let survey = admin.insist(|| Survey::take(&admin))?;
-        let layout = survey.layout(kafka)?;
-        let changelog_id = survey.get(&topics.changelog).map(|topic| topic.description.id);
-        Ok(Arc::new(Self {
-            kafka: kafka.clone(),
-            topics,
-            layout,
-            watch: Watch::new(kafka),
-            changelog_id,
-            admin,
-        }))
+        let layout = admin.insist(|| Survey::take(&admin))?.layout(kafka)?;
+        Ok(Arc::new(Self { kafka: kafka.clone(), topics, layout, watch: Watch::new(kafka), admin }))
     }
 
     /// The id that RawEvents has now.
@@ -60,9 +50,12 @@ impl Cluster {
         let mut faults = survey.faults(&self.kafka);
         if survey
             .get(changelog)
-            .is_some_and(|topic| Some(topic.description.id) != self.changelog_id)
+            .is_some_and(|topic| topic.description.id != self.layout.changelog_id)
         {
-            faults.push(format!("topic {changelog} was made anew, and the identities in it are lost; see docs/runbook.md"));
+            faults.push(format!(
+                "topic {changelog} was made anew, and the identities in it are lost; see \
+                 docs/runbook.md"
+            ));
         }
         if !faults.is_empty() {
             return Err(LogError::Fatal(faults.join("\n")));
@@ -119,7 +112,6 @@ impl Cluster {
 }
 
 fn classify(error: anyhow::Error) -> LogError {
-    (if explain::is_lasting(&error) { LogError::Fatal } else { LogError::Interrupted })(format!(
-        "{error:#}"
-    ))
+    let why = format!("{error:#}");
+    if explain::is_lasting(&error) { LogError::Fatal(why) } else { LogError::Interrupted(why) }
 }

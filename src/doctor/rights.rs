@@ -126,8 +126,9 @@ fn judge(kafka: &KafkaConfig, acl: &Acl) -> Option<Finding> {
     let topics = Topics::of(kafka);
     let table = roles::acls(&topics, kafka.user());
     let names = Topics::with_prefix("");
-    let ends = names.all().map(str::to_owned).into_iter().chain([names.transactional_id_prefix()]);
-    let prefix = { ends }.find_map(|end| acl.resource.name.strip_suffix(&end));
+    let mut ends =
+        names.all().map(str::to_owned).into_iter().chain([names.transactional_id_prefix()]);
+    let prefix = ends.find_map(|end| acl.resource.name.strip_suffix(&end));
     let elsewhere = prefix.map(|prefix| roles::acls(&Topics::with_prefix(prefix), kafka.user()));
     if table.contains(acl) || elsewhere.is_some_and(|table| table.contains(acl)) {
         return None;
@@ -173,7 +174,7 @@ fn removal(kafka: &KafkaConfig, acl: &Acl) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::doctor::Verdict::{Failure, Warning};
+    use crate::doctor::Verdict::{Failure, Warning};
 
     #[test]
     fn only_acls_beyond_the_table_that_concern_us_are_reported() {

@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::roles::Role;
+use crate::cluster::roles::Role;
 use crate::config::{Config, Security};
 use crate::exit::Misuse;
 use crate::kafka::admin::{Admin, TIMEOUT};
+use crate::store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -84,7 +85,7 @@ fn database(config: &Config) -> Findings {
     if config.store.url.is_none() {
         return Ok(vec![warning("store.url is not set; `provstream store` will need it")]);
     }
-    Ok(vec![good(match crate::store::check(&config.store)? {
+    Ok(vec![good(match store::check(&config.store)? {
         true => "it answers, and has the store's tables",
         false => "it answers; `provstream store` will make its tables",
     })])

@@ -25,10 +25,7 @@ fn settings(admin: &Admin) -> Findings {
     let names = Topics::of(kafka);
     for topic in names.all().into_iter().filter_map(|name| survey.get(name)) {
         for (key, safe, harm) in risks(topic, topic.name == names.raw) {
-            let (name, found) = (&topic.name, topic.setting(key));
-            let cure = topic.command_to_set(kafka, key, safe);
-            findings
-                .push(warning(format!("topic {name} has {key}={found}, so {harm}; run: {cure}")));
+            findings.push(warning(topic.complaint(kafka, key, safe, harm)));
         }
     }
     Ok(findings)

@@ -159,7 +159,7 @@ fn oldest_timestamp(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::doctor::Verdict::{Failure, Good};
+    use crate::doctor::Verdict::{Failure, Good};
 
     #[test]
     fn a_backlog_fails_once_half_of_its_time_is_gone() {
