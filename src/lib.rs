@@ -14,6 +14,7 @@ pub mod json;
 pub mod kafka;
 pub mod logging;
 pub mod logs;
+pub mod moment;
 pub mod monitor;
 pub mod processor;
 pub mod secret;

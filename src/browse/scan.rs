@@ -4,13 +4,13 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp, civil};
+use jiff::Timestamp;
 
 use super::{At, Item, Reader, Record, Source, topics};
 use crate::exit::Misuse;
 use crate::kafka::admin::TIMEOUT;
 use crate::kafka::explain::Away;
+use crate::moment;
 
 pub const POLL_WAIT: Duration = Duration::from_millis(100);
 
@@ -42,18 +42,13 @@ impl FromStr for Origin {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let ago = || {
-            let ago = humantime::parse_duration(text.trim_end_matches("ago")).ok()?;
-            Timestamp::now().checked_sub(SignedDuration::try_from(ago).ok()?).ok()
-        };
-        let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
         match text {
             "start" => Ok(Self::Start),
             "end" => Ok(Self::End),
             _ if text.bytes().all(|byte| byte.is_ascii_digit()) && !text.is_empty() => {
                 text.parse().map(Self::Offset).map_err(|_| format!("offset {text} is too large"))
             }
-            _ => text.parse().ok().or_else(in_utc).or_else(ago).map(Self::Time).ok_or_else(|| {
+            _ => moment::parse(text).map(Self::Time).ok_or_else(|| {
                 format!(
                     "cannot begin at {text:?}: write start, end, an offset, a time such as \
                      2026-03-01T12:00:00Z, or an age such as 10m"
@@ -139,10 +134,6 @@ mod tests {
             assert_eq!(text.parse(), noon, "{text}");
         }
         assert_eq!("20260301".parse(), Ok(Origin::Offset(20_260_301)));
-        for text in ["10m", "10 minutes ago"] {
-            let Ok(Origin::Time(time)) = text.parse() else { panic!("{text}") };
-            assert_eq!(Timestamp::now().duration_since(time).as_mins(), 10);
-        }
         for text in ["", "-1", "01/02/2026", "soon"] {
             assert!(text.parse::<Origin>().unwrap_err().contains("write start, end"), "{text}");
         }

@@ -4,14 +4,12 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 
 use crate::config::Config;
 use crate::exit::Misuse;
 use crate::graph::{Graph, MemoryGraph, Period};
-use crate::logs;
 use crate::store::StoredGraph;
+use crate::{logs, moment};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading logs instead of PostgreSQL")]
@@ -73,28 +71,10 @@ impl Times {
 }
 
 fn time(text: &str) -> Result<Timestamp, &'static str> {
-    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    let ago = || Timestamp::now().checked_sub(humantime::parse_duration(text).ok()?).ok();
-    let time = text.parse().ok().or_else(in_utc).or_else(ago);
-    time.ok_or("write it as 2026-03-01, 2026-03-01T14:30, 2026-03-01T14:30+01:00 or 2h")
+    moment::parse(text)
+        .ok_or("write it as 2026-03-01, 2026-03-01T14:30, 2026-03-01T14:30+01:00 or 2h")
 }
 
 pub fn lower_case(text: &str) -> Result<String, Infallible> {
     Ok(text.trim().to_lowercase())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn times_are_read_as_people_type_them() {
-        for text in
-            ["2026-03-01", "2026-03-01 00:00", "2026-03-01T01:00+01:00", "2026-03-01T00:00:00.000Z"]
-        {
-            assert_eq!(time(text).unwrap().to_string(), "2026-03-01T00:00:00Z");
-        }
-        assert!(time("2h").unwrap() < time("1h").unwrap());
-        assert!(time("01/03/2026").is_err());
-    }
 }

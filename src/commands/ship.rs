@@ -1,19 +1,20 @@
 //! `provstream ship`: the agent, which sends a host's logs to RawEvents.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use anyhow::bail;
 use indicatif::{ProgressBar, ProgressFinish};
 use uuid::Uuid;
 
-use crate::config::{Config, KafkaConfig};
+use crate::config::{Config, KafkaConfig, state_folder};
 use crate::exit::Misuse;
 use crate::kafka::sender::Sender;
 use crate::logs::{self, Agents, Follower, Input, Memory, Reader, State, Target};
+use crate::signals;
 
 const EXAMPLE: &str = "Examples:
   provstream ship --config agent.toml --follow /var/log/audit/audit.log
@@ -65,7 +66,7 @@ fn follow(args: &Args, kafka: &KafkaConfig, memory: &Memory) -> anyhow::Result<(
     }
     let start = |target| Follower::start(target, &args.logs, args.agents(), memory.clone());
     let mut followers = targets.into_iter().map(start).collect::<Result<Vec<_>, _>>()?;
-    let stop = crate::signals::stop_flag()?;
+    let stop = signals::stop_flag()?;
     let mut sender = Sender::patient(kafka, stop.clone())?;
     tracing::info!("following; stop with Ctrl-C or SIGTERM");
     let result = send_until(&stop, &mut followers, &mut sender);
@@ -120,7 +121,7 @@ fn machine_id() -> Option<String> {
 
 /// Each cluster and topic prefix has a folder of its own, as what one has says nothing of another.
 fn memory(state_dir: Option<PathBuf>, kafka: &KafkaConfig) -> anyhow::Result<Memory> {
-    let base = state_dir.or_else(|| Some(env::home_dir()?.join(".local/state/provstream")));
+    let base = state_dir.or_else(state_folder);
     let base =
         base.ok_or(Misuse("there is no home folder for state; pass --state-dir".to_owned()))?;
     let destination = format!("{} {}", kafka.brokers, kafka.topic_prefix);

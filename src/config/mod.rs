@@ -9,7 +9,7 @@ mod processor;
 mod secret;
 mod store;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -63,6 +63,11 @@ impl Config {
         faults.extend(config.store.faults());
         refuse(faults).map(|()| config)
     }
+}
+
+/// Where keys and checkpoints are kept by default. `None` for a user with no home folder.
+pub fn state_folder() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".local/state/provstream"))
 }
 
 /// Reports all faults at once.

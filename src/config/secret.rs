@@ -1,6 +1,5 @@
 //! The `[secret]` section, and the unwrapping of protected values.
 
-use std::env;
 use std::path::PathBuf;
 
 use secrecy::ExposeSecret;
@@ -8,7 +7,7 @@ use serde::Deserialize;
 use toml::Value;
 
 use super::entries::Entries;
-use super::refuse;
+use super::{refuse, state_folder};
 use crate::exit::Misuse;
 use crate::secret;
 
@@ -27,7 +26,7 @@ pub struct SecretConfig {
 
 impl SecretConfig {
     pub fn key_file(&self) -> Result<PathBuf, Misuse> {
-        let at_home = || Some(env::home_dir()?.join(".local/state/provstream/secret.key"));
+        let at_home = || Some(state_folder()?.join("secret.key"));
         let fault = || Misuse("this user has no home folder; set secret.key_file".to_owned());
         self.key_file.clone().or_else(at_home).ok_or_else(fault)
     }
