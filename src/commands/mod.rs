@@ -28,9 +28,14 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::config::Config;
 use crate::{exit, logging};
 
+const EXAMPLES: &str = "Examples:
+  provstream demo
+  provstream resolve /var/log/audit/audit.log
+  provstream help trace";
+
 /// Orders system provenance events and gives every object one lasting identity.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = EXAMPLES)]
 struct Cli {
     /// A TOML config. Any key can also be set from the environment, as PROVSTREAM_KAFKA__BROKERS
     #[arg(long, global = true, value_name = "FILE")]
@@ -91,5 +96,20 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Actors(args) => actors::run(args, &config),
         Command::Restart(args) => restart::run(args, &config),
         Command::Secret(args) => secret::run(args, &config),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_help_has_an_example() {
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(examples.contains("provstream "), "{}", command.get_name());
+            commands.extend(command.get_subcommands().cloned());
+        }
     }
 }
