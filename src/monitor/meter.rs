@@ -15,7 +15,7 @@ use super::roster::{Count, Roster, Tally};
 use crate::browse::Record;
 use crate::browse::decode::{Contents, Outline};
 
-pub const MAX_AGENTS: usize = 50_000;
+const MAX_AGENTS: usize = 50_000;
 const MAX_TYPES: usize = 500;
 const MAX_TYPE_BYTES: usize = 80;
 /// Beyond this many, samples are passed over, so that intervals grow longer instead.
