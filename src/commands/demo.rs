@@ -1,4 +1,4 @@
-//! `provstream demo`.
+//! `provstream demo`: the whole product on an embedded log.
 
 use std::io::{self, Write};
 use std::sync::Arc;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::table;
+use crate::terminal::inert;
 
 const HEADER: [&str; 6] = ["ACTOR", "STATE", "UP", "RESTARTS", "QUEUE", "DETAILS"];
 /// The figures worth a place on an actor's line, where it has them.
@@ -26,7 +27,7 @@ pub fn write_overview(mut out: impl Write, overview: &Value) -> io::Result<()> {
     let now = time(&overview["now"]).unwrap_or_else(Timestamp::now);
     write_tree(&mut out, list(&overview["actors"]), now)?;
     match overview["unready"].as_str() {
-        Some(reason) => writeln!(out, "\nnot ready: {}", crate::terminal::inert(reason)),
+        Some(reason) => writeln!(out, "\nnot ready: {}", inert(reason)),
         None => Ok(()),
     }
 }

@@ -91,6 +91,7 @@ pub async fn keep_sending(
     mut out: impl Write,
 ) -> anyhow::Result<()> {
     let rate = EVENTS_PER_STEP as f64 / STEP.as_secs_f64();
+    // A fleet's busy hosts, one in four, send in one burst. In so long a run that never comes.
     let mut fleet = Fleet::new(Plan { rate: Some(rate), ..plan(2, 1 << 40) });
     let mut steps = interval(STEP);
     steps.set_missed_tick_behavior(MissedTickBehavior::Delay);

@@ -17,6 +17,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(15);
 /// The wait when every broker turns the connection down.
 const TIMEOUT_WHEN_DOWN: Duration = Duration::from_secs(2);
 
+/// Of a request that [`Admin::insist`] repeats.
 const ATTEMPTS: usize = 4;
 
 pub struct Admin {

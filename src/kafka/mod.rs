@@ -1,4 +1,4 @@
-//! Everything that talks to Kafka through librdkafka.
+//! What all Kafka clients share: their settings, admin requests, the topics, and clear errors.
 
 pub mod acl;
 pub mod admin;

@@ -36,6 +36,7 @@ pub struct Group {
     pub cluster: Arc<Cluster>,
     pub membership: watch::Sender<Membership>,
     pub offsets: Offsets,
+    /// The last rebalance whose revoked partitions the actors have stopped working on.
     let_go: Mutex<u64>,
     let_go_changed: Condvar,
     leaving: AtomicBool,

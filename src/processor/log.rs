@@ -143,6 +143,8 @@ impl Log for KafkaLog {
         let (cluster, member) = (self.cluster.clone(), self.member.clone());
         off_thread(move || {
             let input = cluster.input()?;
+            // If the topic was made anew, the prober has the old id for a few seconds more. Each
+            // probe would pass that on, and restart the partition that has just read the new one.
             member.context().membership.send_modify(|membership| membership.input = input);
             Ok(Survey {
                 input,

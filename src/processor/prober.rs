@@ -24,6 +24,7 @@ pub fn probe(member: &Member, fetchers: &Fetchers) {
         if checked_at.elapsed() >= LAYOUT_INTERVAL {
             match group.cluster.recheck() {
                 Ok(input) => group.membership.send_modify(|membership| {
+                    // Ends that were found earlier may be those of a topic with another id.
                     (membership.input, membership.ends) = (input, Default::default());
                     membership.probes += 1;
                 }),
