@@ -16,9 +16,9 @@ use crate::kafka::sender::Sender;
 use crate::logs::{self, Agents, Follower, Input, Memory, Reader, State, Target};
 use crate::signals;
 
-const EXAMPLE: &str = "Examples:
+const EXAMPLE: &str = r#"Examples:
   provstream ship --config agent.toml --follow /var/log/audit/audit.log
-  provstream ship --config agent.toml --agent-id 0b5c6f0e-6f0a-4c56-9d0b-2f1f6a1c7e11 copy/audit.log*";
+  provstream ship --config agent.toml --agent-id "$ID_OF_THAT_HOST" copy/audit.log*"#;
 
 /// Logs in these folders are this machine's own.
 const OWN_FOLDERS: [&str; 2] = ["/var/log/audit", "/var/log"];
@@ -81,6 +81,7 @@ fn send_until(
     sender: &mut Sender,
 ) -> anyhow::Result<()> {
     let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    progress.enable_steady_tick(IDLE_WAIT);
     let mut next_checkpoint = Instant::now();
     loop {
         let (now, is_last, mut is_busy) = (Instant::now(), stop.load(Ordering::Relaxed), false);

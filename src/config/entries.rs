@@ -110,8 +110,9 @@ impl Entries {
 }
 
 fn parse(path: &Path) -> Result<Table, String> {
-    let text = text_file::read(path, MAX_FILE_BYTES)
-        .map_err(|error| format!("cannot read it: {error}; check --config"))?;
+    let text = text_file::read(path, MAX_FILE_BYTES).map_err(|error| {
+        format!("cannot read it: {error}; check --config, and that this user may read the file")
+    })?;
     text.parse().map_err(|error: toml::de::Error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
         let line = before.split(|&byte| byte == b'\n').count();

@@ -1,8 +1,11 @@
 //! A client for questions about the cluster, under any role. Every call blocks, for a bounded
 //! time, and fails with a message that names the fix.
 
+use std::cell::Cell;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::producer::{BaseProducer, Producer};
 
@@ -22,7 +25,7 @@ const ATTEMPTS: usize = 4;
 
 pub struct Admin {
     kafka: KafkaConfig,
-    client: BaseProducer<Watch>,
+    client: Mutex<Arc<BaseProducer<Watch>>>,
     watch: Watch,
 }
 
@@ -31,14 +34,7 @@ impl Admin {
     pub fn new(kafka: &KafkaConfig) -> anyhow::Result<Self> {
         kafka.require_login()?;
         let watch = Watch::silent(kafka);
-        let mut config = client_config(kafka, &[("reconnect.backoff.max.ms", "1000")]);
-        // A broker that hangs up is reported at this level, and only in the log.
-        if !matches!(config.log_level, RDKafkaLogLevel::Debug) {
-            config.set_log_level(RDKafkaLogLevel::Info);
-        }
-        let client = config
-            .create_with_context(watch.clone())
-            .map_err(|error| explain::error(kafka, "connect", &error))?;
+        let client = Mutex::new(new_client(kafka, &watch)?);
         Ok(Self { kafka: kafka.clone(), client, watch })
     }
 
@@ -52,16 +48,24 @@ impl Admin {
         doing: &str,
         request: impl FnOnce(&Requests) -> Answer<T>,
     ) -> anyhow::Result<T> {
-        self.listen();
+        let (client, spoiled) = (self.client.lock().clone(), Cell::new(false));
+        // Hands librdkafka's reports to the watch. A poll without a timeout takes only one.
+        let listen = || client.poll(Duration::from_millis(1));
+        listen();
         self.watch.forget_brokers_down();
         let started = Instant::now();
         let hopeless = || {
-            self.listen();
+            listen();
             let down = self.watch.outage().all_brokers_down;
             self.watch.check().is_err() || (down && started.elapsed() > TIMEOUT_WHEN_DOWN)
         };
-        request(&Requests { client: &self.client, timeout: TIMEOUT, hopeless: &hopeless })
-            .map_err(|failure| self.explain(doing, &failure))
+        let requests =
+            Requests { client: &client, timeout: TIMEOUT, hopeless: &hopeless, spoiled: &spoiled };
+        let answer = request(&requests).map_err(|failure| self.explain(doing, &failure));
+        if spoiled.get() {
+            *self.client.lock() = new_client(&self.kafka, &self.watch)?;
+        }
+        answer
     }
 
     /// librdkafka sends a request to one broker, and waits for that one even if it has just died.
@@ -78,7 +82,8 @@ impl Admin {
 
     /// Asks whichever broker is up which others there are. False if none answers soon.
     fn refresh_brokers(&self) -> bool {
-        self.client.client().fetch_metadata(None, TIMEOUT_WHEN_DOWN).is_ok()
+        let client = self.client.lock().clone();
+        client.client().fetch_metadata(None, TIMEOUT_WHEN_DOWN).is_ok()
     }
 
     pub fn explain(&self, doing: &str, failure: &Failure) -> anyhow::Error {
@@ -93,9 +98,14 @@ impl Admin {
         let silence = || format!("no answer in {} s", TIMEOUT.as_secs());
         explain::away(&self.kafka, &self.watch.outage().last_report.unwrap_or_else(silence)).into()
     }
+}
 
-    /// Hands librdkafka's reports to the watch. A poll without a timeout takes only one.
-    fn listen(&self) {
-        self.client.poll(Duration::from_millis(1));
+fn new_client(kafka: &KafkaConfig, watch: &Watch) -> anyhow::Result<Arc<BaseProducer<Watch>>> {
+    let mut config = client_config(kafka, &[("reconnect.backoff.max.ms", "1000")]);
+    // A broker that hangs up is reported at this level, and only in the log.
+    if !matches!(config.log_level, RDKafkaLogLevel::Debug) {
+        config.set_log_level(RDKafkaLogLevel::Info);
     }
+    let client = config.create_with_context(watch.clone());
+    client.map(Arc::new).map_err(|error| explain::error(kafka, "connect", &error))
 }

@@ -59,8 +59,8 @@ pub fn code(
         TopicAuthorizationFailed
         | GroupAuthorizationFailed
         | TransactionalIdAuthorizationFailed => Refused(format!(
-            "user {user} has no right (ACL) to {doing}; use the config of a role that has, \
-             or {RUN_INIT}"
+            "user {user} has no right (ACL) to {doing}; use the config of a role that has \
+             (the command's --help shows which), or {RUN_INIT}"
         ))
         .into(),
         ClusterAuthorizationFailed => Refused(format!(

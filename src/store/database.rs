@@ -31,7 +31,10 @@ impl Database {
     pub fn new(store: &StoreConfig) -> anyhow::Result<Self> {
         let Some(url) = &store.url else {
             let example = "postgres://USER:PASSWORD@HOST/DATABASE";
-            let fault = format!("config: set store.url (or PROVSTREAM_STORE__URL) to {example}");
+            let fault = format!(
+                "config: set store.url (or PROVSTREAM_STORE__URL) to {example}; it belongs under \
+                 [store] in the file given with --config, as a rule database.toml"
+            );
             return Err(Misuse(fault).into());
         };
         let (config, tls) = url::parse(url.expose_secret())?;

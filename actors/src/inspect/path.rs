@@ -19,7 +19,7 @@ pub enum ActorPath {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "this node has no such actor; paths are consumer, partition/N, partition/N/changelog, \
-     partition/N/commit and partition/N/agent/UUID"
+     partition/N/commit and partition/N/agent/UUID, with the whole UUID"
 )]
 pub struct UnknownPath;
 

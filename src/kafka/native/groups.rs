@@ -70,7 +70,7 @@ impl Requests<'_> {
         unsafe {
             let asked = rd_kafka_ListConsumerGroupOffsets_new(name.as_ptr(), null());
             let mut asked = Owned::new(asked, rd_kafka_ListConsumerGroupOffsets_destroy)?;
-            let event = self.send(|client, options, queue| {
+            let event = self.send_to_coordinator(|client, options, queue| {
                 rd_kafka_ListConsumerGroupOffsets(client, &mut asked.pointer, 1, options, queue);
             })?;
             let result = rd_kafka_event_ListConsumerGroupOffsets_result(event.pointer);
@@ -105,7 +105,7 @@ impl Requests<'_> {
     ) -> Answer<T> {
         let name = c_text(name)?;
         unsafe {
-            let event = self.send(|client, options, queue| {
+            let event = self.send_to_coordinator(|client, options, queue| {
                 rd_kafka_DescribeConsumerGroups(client, &mut name.as_ptr(), 1, options, queue);
             })?;
             let result = rd_kafka_event_DescribeConsumerGroups_result(event.pointer);

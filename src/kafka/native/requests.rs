@@ -1,7 +1,8 @@
 //! Sends an admin request and waits for its result.
 
+use std::cell::Cell;
 use std::ptr::{null, null_mut};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::bindings::*;
 use rdkafka::error::RDKafkaErrorCode;
@@ -12,6 +13,8 @@ use crate::kafka::watch::Watch;
 
 /// How soon a request that waits notices that it is hopeless.
 const WAIT_STEP_MS: i32 = 20;
+/// The longest time-out that librdkafka takes.
+const NO_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Blocking requests on one client. The outer `Answer` is the request's, an inner one an item's.
 pub struct Requests<'a> {
@@ -19,6 +22,8 @@ pub struct Requests<'a> {
     pub timeout: Duration,
     /// Asked again and again while a request waits; `true` abandons it.
     pub hopeless: &'a dyn Fn() -> bool,
+    /// Set once the client has a request that must not time out, and so must be closed.
+    pub spoiled: &'a Cell<bool>,
 }
 
 impl Requests<'_> {
@@ -44,6 +49,22 @@ impl Requests<'_> {
             check(rd_kafka_event_error(event.pointer), rd_kafka_event_error_string(event.pointer))?
         };
         Ok(event)
+    }
+
+    /// As [`send`](Self::send), for a request about one group. If that times out while it waits for
+    /// the group's coordinator, librdkafka aborts the process once the coordinator is back (its
+    /// issue 4605). So the time is kept here, and closing the client ends the request.
+    pub(super) fn send_to_coordinator(
+        &self,
+        start: impl FnOnce(*mut rd_kafka_t, *const rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t),
+    ) -> Answer<Owned<rd_kafka_event_t>> {
+        let began = Instant::now();
+        let hopeless = || {
+            let abandon = (self.hopeless)() || began.elapsed() > self.timeout;
+            self.spoiled.update(|spoiled| spoiled || abandon);
+            abandon
+        };
+        Requests { timeout: NO_TIMEOUT, hopeless: &hopeless, ..*self }.send(start)
     }
 
     /// Returns the result's event even if it tells of a failure.

@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use provstream::fleet::{Fleet, Plan};
-use provstream::kafka::admin::Admin;
+use provstream::kafka::admin::{Admin, TIMEOUT};
 
 use crate::processor::{brisk_site, expect_times, send_times};
 use crate::support::{Role, Run, Stack, Trial, assert_contains, fleet, wait_until};
@@ -62,6 +62,19 @@ fn restarts_shorter_and_longer_than_the_transaction_timeout_change_nothing() {
     let log = node.stop();
     assert_contains(&log, "cannot reach Kafka");
     assert!(log.lines().count() < 200, "{log}");
+}
+
+#[test]
+fn a_question_about_a_group_that_an_outage_left_open_does_not_abort_the_process() {
+    let site = own_broker(&[]).site();
+    let admin = Admin::new(&site.kafka(Role::Admin)).unwrap();
+    let ask = || admin.ask("read a group", |cluster| cluster.group_offsets("nobody"));
+    wait_until("an answer", || ask().is_ok());
+    site.stack.kill(KAFKA);
+    assert!(ask().is_err());
+    sleep(TIMEOUT);
+    site.stack.start(KAFKA);
+    wait_until("an answer again", || ask().is_ok());
 }
 
 #[test]
@@ -175,8 +188,10 @@ fn sigterm_under_load_ends_it_in_time_whatever_the_broker_does() {
 fn a_backlog_of_gigabytes_on_200_partitions_is_not_prefetched_into_memory() {
     const EVENTS: u64 = 500_000;
     let site = own_broker(&[]).site_with_partitions(200);
-    let simulate = "simulate --mix large --agents 1000 --events 500";
-    site.command(Role::Agent, &Vec::from_iter(simulate.split(' '))).succeed();
+    let simulate = "simulate --mix large --agents 1000 --events 50";
+    for _ in 0..EVENTS / 50_000 {
+        site.command(Role::Agent, &Vec::from_iter(simulate.split(' '))).succeed();
+    }
     site.tune("max_buffered_bytes", "64MiB");
     site.tune("flush_timeout", "1s");
     let (node, mut emitted) = (site.node(), 0);
