@@ -41,7 +41,7 @@ impl Kafka {
     /// Fails unless a broker answers.
     pub fn connect(kafka: &KafkaConfig) -> anyhow::Result<Self> {
         let admin = Admin::new(kafka)?;
-        admin.ask("connect", |cluster| cluster.broker_count())?;
+        admin.insist(|| admin.ask("connect", |cluster| cluster.broker_count()))?;
         Ok(Self { admin, topics: Topics::of(kafka), watch: Watch::new(kafka) })
     }
 

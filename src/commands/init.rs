@@ -54,7 +54,7 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<()> {
 
     // Printed at the end, so that a closed pipe cannot stop the work halfway.
     let mut report = Vec::new();
-    let outcome = carry_out(&admin, &plan, &users, args.dry_run, &mut report);
+    let mut outcome = carry_out(&admin, &plan, &users, args.dry_run, &mut report);
     report.extend(plan.differences.iter().map(|difference| format!("left as it is: {difference}")));
     for (role, _) in args.password_file.iter().filter(|(role, _)| !plan.users.contains(role)) {
         report.push(format!("left as it is: the password of user {role}"));
@@ -65,7 +65,7 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     if plan.is_empty() {
         report.push("nothing is missing".to_owned());
     } else if outcome.is_ok() && !args.dry_run {
-        plan::wait_until_visible(&admin, shape)?;
+        outcome = plan::wait_until_visible(&admin, shape);
     }
     let mut out = stdout();
     report.iter().try_for_each(|line| writeln!(out, "{line}"))?;
