@@ -156,15 +156,22 @@ impl Frames {
 
 /// Where the next `<Event>` element starts.
 pub fn element_start(text: &[u8]) -> Option<usize> {
-    let ends_name = |byte: &u8| *byte == b'>' || byte.is_ascii_whitespace();
-    memmem::find_iter(text, b"<Event").find(|at| text.get(at + 6).is_some_and(ends_name))
+    memmem::find_iter(text, b"<Event").find(|&at| starts_element(&text[at..]))
 }
 
-/// The end of an element, or of whatever stands before the next one.
+fn starts_element(text: &[u8]) -> bool {
+    let after_name = text.strip_prefix(b"<Event").and_then(<[u8]>::first);
+    after_name.is_some_and(|byte| *byte == b'>' || byte.is_ascii_whitespace())
+}
+
+/// The end of an element, or of whatever stands before the next one. One search finds either tag,
+/// so that text with only one of them is not read to its end for each.
 fn element_end(text: &[u8]) -> Option<usize> {
-    const CLOSE: &[u8] = b"</Event>";
-    let next = element_start(&text[1..]).map(|at| at + 1);
-    memmem::find(&text[..next.unwrap_or(text.len())], CLOSE).map(|at| at + CLOSE.len()).or(next)
+    memmem::find_iter(text, b"Event").find_map(|at| match text[..at] {
+        [.., b'<', b'/'] => text[at..].starts_with(b"Event>").then_some(at + "Event>".len()),
+        [_, .., b'<'] => starts_element(&text[at - 1..]).then_some(at - 1),
+        _ => None,
+    })
 }
 
 /// The end of a JSON object, or the line's end where it shows that the object was cut short.

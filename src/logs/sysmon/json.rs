@@ -8,6 +8,8 @@ use crate::logs::text;
 /// Keys that only wrap the next one, and are no part of a field's name.
 const WRAPPERS: [&str; 8] =
     ["Event", "System", "EventData", "Data", "_source", "#attributes", "#text", "Value"];
+/// No field has a longer name. Each item of an array would read it again.
+const MAX_NAME_BYTES: usize = 256;
 
 pub fn from_json(bytes: &[u8]) -> Result<Record, Fault> {
     let object: Value = serde_json::from_str(&text::spelled_out(bytes, text::REPLACEMENT))
@@ -19,6 +21,9 @@ pub fn from_json(bytes: &[u8]) -> Result<Record, Fault> {
 
 /// Gives the builder each plain value under its dotted name.
 fn walk(value: &Value, name: &mut String, builder: &mut Builder) {
+    if name.len() > MAX_NAME_BYTES {
+        return;
+    }
     let mut set = |text: &str| {
         builder.set(
             name.trim_start_matches("winlog.event_data.").trim_start_matches("event_data."),

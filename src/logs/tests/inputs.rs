@@ -65,3 +65,12 @@ fn our_own_files_are_read_past_a_bad_message() {
     assert_eq!((&resolved.events, resolved.tally.unreadable), (&events, 2));
     assert!(fault(&file[..file.len() - 1]).contains("ends in the middle of a message"));
 }
+
+/// Each takes minutes if the long part is read again for every short one.
+#[test]
+fn many_short_parts_beside_a_long_one_are_read_in_one_pass() {
+    let json = format!(r#"{{"{}": [{}0]}}"#, " ".repeat(500_000), "0,".repeat(250_000));
+    assert_eq!(resolve(json).tally.unreadable, 1);
+    let xml = format!("<a>{}{}", "x".repeat(1_000_000), "<Eventx</Event>".repeat(70_000));
+    assert_eq!(resolve(xml).tally.unreadable, 70_000);
+}
