@@ -68,10 +68,10 @@ impl<'a> Paths<'a> {
         let mut items: SmallVec<[Item; 4]> = event.all(Part::Path).filter_map(item).collect();
         items.sort_by_key(|item| item.number);
         items.dedup_by_key(|item| item.number);
-        // A symbolic link that was followed may be listed under the same name as its target.
+        // The symbolic links that were followed may be listed under the same name as their target.
         items.dedup_by(|next, kept| {
-            let is_one = next.role == kept.role
-                && next.is_symlink != kept.is_symlink
+            let is_one = [next.role, kept.role] == [Role::Normal; 2]
+                && (next.is_symlink || kept.is_symlink)
                 && next.name.raw == kept.name.raw;
             if is_one && kept.is_symlink {
                 *kept = *next;

@@ -105,7 +105,20 @@ fn a_symbolic_link_that_was_followed_is_not_the_file() {
     let mut log = Log::new();
     log.ok(WHO, 59, ["1"; 3], &[&path(0, "/ln", 7, "NORMAL"), &link(1)]);
     log.ok(WHO, 2, ["1", "0", "0"], &[&link(0), &path(1, "/ln", 7, "NORMAL")]);
-    assert_eq!(resolve(log.text()).story()[1..], ["ImageLoad 500 /ln#1", "FileRead 500 /ln#1"]);
+    let other_link = link(1).replace("inode=6", "inode=5");
+    log.ok(WHO, 59, ["1"; 3], &[&link(0), &other_link, &path(2, "/ln", 7, "NORMAL")]);
+    let story = resolve(log.text()).story();
+    assert_eq!(story[1..], ["ImageLoad 500 /ln#1", "FileRead 500 /ln#1", "ImageLoad 500 /ln#1"]);
+}
+
+#[test]
+fn a_symbolic_link_can_replace_a_file_of_its_name_in_another_folder() {
+    let link = |item, role| path(item, "x", 6, role).replace("0100644", "0120777");
+    let mut log = Log::new();
+    log.open(WHO, "/b/x", 7, "0");
+    let items = [link(2, "DELETE"), path(3, "x", 7, "DELETE"), link(4, "CREATE")];
+    log.ok(WHO, 264, ["3", "1", "4"], &items.each_ref().map(String::as_str));
+    assert_eq!(files(&log), ["FileRead /b/x#1", "FileDelete x#1", "FileRename x#2"]);
 }
 
 #[test]
