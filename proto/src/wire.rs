@@ -1,5 +1,7 @@
 //! Protobuf's wire format, read in place and written without a first pass for lengths.
 
+use prost::encoding::{decode_varint, encode_varint, encoded_len_varint};
+
 pub(crate) const VARINT: u32 = 0;
 pub(crate) const FIXED64: u32 = 1;
 pub(crate) const BYTES: u32 = 2;
@@ -138,7 +140,7 @@ impl<'a> Reader<'a> {
 
 fn long_varint(mut bytes: &[u8]) -> Result<(u64, &[u8]), Malformed> {
     let cut_short = bytes.len() < 10;
-    match prost::encoding::decode_varint(&mut bytes) {
+    match decode_varint(&mut bytes) {
         Ok(value) => Ok((value, bytes)),
         Err(_) if cut_short => Err(Malformed::Truncated),
         Err(_) => Err(Malformed::Varint),
@@ -174,7 +176,24 @@ pub fn put_nested(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 }
 
 fn widen_length(out: &mut Vec<u8>, at: usize, length: usize) {
-    let mut prefix = Vec::new();
-    put_varint(&mut prefix, length as u64);
-    out.splice(at..=at, prefix);
+    let (end, width) = (out.len(), encoded_len_varint(length as u64));
+    out.resize(at + width + length, 0);
+    out.copy_within(at + 1..end, at + width);
+    encode_varint(length as u64, &mut &mut out[at..]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nested_bytes_follow_their_length_however_wide_it_is() {
+        for length in [0, 127, 128, 16_383, 16_384] {
+            let bytes = Vec::from_iter((0..length).map(|at| at as u8));
+            let (mut nested, mut plain) = (vec![7], vec![7]);
+            put_nested(&mut nested, |out| out.extend_from_slice(&bytes));
+            put_bytes(&mut plain, &bytes);
+            assert_eq!(nested, plain);
+        }
+    }
 }

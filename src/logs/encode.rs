@@ -2,8 +2,8 @@
 //! strings for each object, which is more than reading the log does.
 
 use hashbrown::HashMap;
-use prost::encoding::{encode_varint, encoded_len_varint};
-use provstream_proto::{IdentifierBehavior, IdentityOp, IdentityScope};
+use prost::encoding::encoded_len_varint;
+use provstream_proto::{IdentifierBehavior, IdentityOp, IdentityScope, put_nested, put_varint};
 use uuid::Uuid;
 
 use super::text;
@@ -184,24 +184,16 @@ impl Fields<'_> {
     }
 
     fn object(&mut self, field: u8, kind: Kind, op: IdentityOp, fill: impl FnOnce(&mut Fields)) {
-        let out = &mut *self.out;
-        // One byte is kept for the length, which is enough for most objects.
-        put_length(out, field, 0);
-        let start = out.len();
-        put_bytes(out, 1, kind.0.as_bytes());
-        fill(&mut Fields { out, properties: 2 });
-        for (field, value) in [(3, op as u64), (4, kind.1 as u64)] {
-            if value != 0 {
-                put_number(out, field, value);
+        self.out.push(field << 3 | 2);
+        put_nested(self.out, |out| {
+            put_bytes(out, 1, kind.0.as_bytes());
+            fill(&mut Fields { out, properties: 2 });
+            for (field, value) in [(3, op as u64), (4, kind.1 as u64)] {
+                if value != 0 {
+                    put_number(out, field, value);
+                }
             }
-        }
-        let (end, length) = (out.len(), (out.len() - start) as u64);
-        let more = encoded_len_varint(length) - 1;
-        if more > 0 {
-            out.resize(end + more, 0);
-            out.copy_within(start..end, start + more);
-        }
-        encode_varint(length, &mut &mut out[start - 1..]);
+        });
     }
 }
 
@@ -209,22 +201,14 @@ fn field_bytes(length: usize) -> usize {
     1 + encoded_len_varint(length as u64) + length
 }
 
-#[inline]
-fn put_varint(out: &mut Vec<u8>, tag: u8, value: u64) {
-    if value < 0x80 {
-        out.extend_from_slice(&[tag, value as u8]);
-    } else {
-        out.push(tag);
-        encode_varint(value, out);
-    }
-}
-
 fn put_number(out: &mut Vec<u8>, field: u8, value: u64) {
-    put_varint(out, field << 3, value);
+    out.push(field << 3);
+    put_varint(out, value);
 }
 
 fn put_length(out: &mut Vec<u8>, field: u8, length: usize) {
-    put_varint(out, field << 3 | 2, length as u64);
+    out.push(field << 3 | 2);
+    put_varint(out, length as u64);
 }
 
 fn put_bytes(out: &mut Vec<u8>, field: u8, bytes: &[u8]) {
