@@ -6,8 +6,9 @@ use smallvec::SmallVec;
 use crate::framing::unframe;
 use crate::wire::{BYTES, END, FIXED64, Malformed, Reader, VARINT, tag, unzigzag};
 
-/// Reads a message to its end. Give the fields in the order of their numbers: encoders write them
-/// so, and trying each in turn is then faster than a jump that the processor cannot predict.
+/// Reads a message to its end. Give every field from 1 up, with no gap: any higher number is taken
+/// for unknown. Encoders write them in that order, and trying each in turn is then faster than a
+/// jump that the processor cannot predict.
 macro_rules! read_fields {
     ($reader:ident, { $($tag:ident => $read:expr,)+ }) => {
         let mut tag = $reader.next_tag()?;
@@ -105,6 +106,10 @@ impl<'a> EventView<'a> {
         Ok(event)
     }
 
+    pub fn property(&self, name: &str) -> Option<ValueView<'a>> {
+        value_of(&self.properties, name)
+    }
+
     /// As [`parse`](Self::parse), into a default view that stays where it is: a view is too large
     /// to move for free.
     pub fn merge(&mut self, value: &'a [u8]) -> Result<(), Malformed> {
@@ -142,8 +147,7 @@ impl<'a> EventView<'a> {
 
 impl<'a> ObjectView<'a> {
     pub fn property(&self, name: &str) -> Option<ValueView<'a>> {
-        let named = |property: &&PropertyView| property.name.as_bytes() == name.as_bytes();
-        self.properties.iter().find(named).map(|property| property.value)
+        value_of(&self.properties, name)
     }
 
     fn merge(&mut self, bytes: &'a [u8]) -> Result<(), Malformed> {
@@ -203,6 +207,11 @@ impl<'a> PropertyView<'a> {
         });
         Ok(())
     }
+}
+
+fn value_of<'a>(properties: &Properties<'a>, name: &str) -> Option<ValueView<'a>> {
+    let named = properties.iter().find(|property| property.name.as_bytes() == name.as_bytes());
+    named.map(|property| property.value)
 }
 
 /// Most text is names and short values, which two overlapping reads cover without a loop.

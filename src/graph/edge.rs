@@ -61,12 +61,11 @@ impl Flow {
     ];
 
     pub(super) fn of(event: &EventView) -> Option<Self> {
-        let property = |name| super::values::property(&event.properties, name);
-        let word = |name| match property(name) {
+        let word = |name| match event.property(name) {
             Some(ValueView::String(word)) => word.as_str(),
             _ => "",
         };
-        let open = property("open") == Some(ValueView::Bool(true));
+        let open = event.property("open") == Some(ValueView::Bool(true));
         let event_type = event.event_type.as_str();
         let has = |words: &[&str]| words.iter().any(|word| event_type.contains(word));
         Some(match event_type {

@@ -7,7 +7,7 @@ use provstream_proto::{EventView, IdentityOp, Malformed, ObjectView, ValueView};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::values::{Changes, property};
+use super::values::Changes;
 use super::{Edge, End, Flow, Hosts, Moment};
 
 const MAX_HOST_NAME_BYTES: usize = 255;
@@ -74,7 +74,7 @@ impl<'a> Event<'a> {
     /// Adds its agent, with the host's name if this event tells one.
     pub fn note_host(&self, hosts: &mut Hosts) {
         let known = hosts.entry(self.agent_id).or_default();
-        if let Some(ValueView::String(name)) = property(&self.view.properties, "host")
+        if let Some(ValueView::String(name)) = self.view.property("host")
             && name.as_bytes().len() <= MAX_HOST_NAME_BYTES
         {
             *known = Some(Changes::default().text(name.as_str()).into_owned());

@@ -7,7 +7,7 @@ use provstream_proto::{PropertyView, ValueView};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::values::{Changes, property};
+use super::values::Changes;
 use super::{End, Event, Moment};
 
 const MAX_PROPERTIES: usize = 512;
@@ -55,8 +55,7 @@ impl Node {
             self.ended = self.ended.max(Some(event.moment));
         }
         let stated = &event.object(end).properties;
-        let old_path =
-            property(&event.view.properties, "old_path").filter(|_| end == End::Destination);
+        let old_path = event.view.property("old_path").filter(|_| end == End::Destination);
         if old_path.is_none() && stated.iter().all(|property| self.has(property)) {
             return ends;
         }

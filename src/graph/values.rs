@@ -44,8 +44,3 @@ impl Changes {
         }
     }
 }
-
-pub(super) fn property<'a>(properties: &[PropertyView<'a>], name: &str) -> Option<ValueView<'a>> {
-    let named = properties.iter().find(|property| property.name.as_bytes() == name.as_bytes());
-    named.map(|property| property.value)
-}
