@@ -40,6 +40,8 @@ pub(crate) struct Batch {
     pub bodies: Arc<Vec<u8>>,
 }
 
+/// What is kept of an event, as one run of bytes:
+///
 /// ```text
 /// event id | its own `late` | per object: op, scope, <shape> (empty if absent) | the record's value
 /// ```

@@ -143,6 +143,7 @@ impl Losses {
     pub fn close_page(&mut self) {
         if let (true, Some(page)) = (mem::take(&mut self.open), self.pages.values_mut().next_back())
         {
+            // A copy has no spare room, which an allocator may leave to a vector that shrinks.
             _ = Arc::get_mut(&mut page.bytes).map(|bytes| *bytes = bytes.clone());
         }
     }

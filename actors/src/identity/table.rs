@@ -127,6 +127,7 @@ impl Table {
         let mut guesses: SmallVec<[_; 64]> = SmallVec::new();
         wanted.for_each(|(key, guess)| guesses.push((self.hasher.hash_one(key) as u32, guess)));
         for (hash, guess) in &guesses {
+            // The resolver checks a guess, so the first entry with a like hash will do.
             let holding = self.by_key.find(spread(*hash), |_| true);
             guess.set(holding.map_or(NOTHING, |holding| holding.slot));
         }

@@ -162,6 +162,7 @@ impl Flow {
         if read_to_end {
             self.finish_round();
         }
+        // Even with nothing to read, so that the reader notices that its partition is idle.
         self.wake.notify_one();
     }
 

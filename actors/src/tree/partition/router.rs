@@ -89,6 +89,7 @@ impl Router {
         }
         let admitted = self.intake.admit(record, at, bodies);
         let outcome = admitted.and_then(|(id, event)| self.gather(id, event));
+        // It was rejected, or its agent will read it again.
         if self.round.events == gathered {
             self.round.bodies.truncate(start);
         }
