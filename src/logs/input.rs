@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use flate2::read::MultiGzDecoder;
 use hashbrown::HashSet;
 use indicatif::ProgressBar;
@@ -61,7 +61,7 @@ impl Input {
                 continue;
             }
             let name = path.display().to_string();
-            let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
+            let file = File::open(path).map_err(|error| cannot_open(path, &error))?;
             let about = file.metadata()?;
             ensure!(!about.is_dir(), "{name} is a folder; name the files in it, as in {name}/*");
             if !about.is_file() {
@@ -121,6 +121,14 @@ impl Input {
         }));
         Ok(if container == Container::Text { Box::new(text_file::decode(stream)) } else { stream })
     }
+}
+
+pub(super) fn cannot_open(path: &Path, error: &io::Error) -> anyhow::Error {
+    let fix = match error.kind() {
+        io::ErrorKind::PermissionDenied => "run as a user who may read it",
+        _ => "check the path, and that auditd or Sysmon writes there",
+    };
+    anyhow!("cannot open {}: {error}; {fix}", path.display())
 }
 
 fn container(head: &[u8], format: Format) -> anyhow::Result<Container> {

@@ -48,11 +48,15 @@ pub struct Options {
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
     /// The host's id, where the log names no host or its name is not unique
-    #[arg(long, value_name = "UUID")]
+    #[arg(long, value_name = "UUID", value_parser = agent_id)]
     pub agent_id: Option<Uuid>,
     /// For a caller that prints to the terminal meanwhile.
     #[arg(skip)]
     pub hide_progress: bool,
+}
+
+fn agent_id(text: &str) -> Result<Uuid, &'static str> {
+    text.parse().or(Err("it is not a UUID; make one with uuidgen, and keep it for that host"))
 }
 
 /// Gives `sink` each event of the logs with its agent, as `ship` would send it. All records that

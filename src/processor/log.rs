@@ -13,9 +13,10 @@ use tokio::sync::{Notify, watch};
 
 use super::cluster::Cluster;
 use super::group::{Group, Member};
+use super::off_thread;
 use super::prober::probe;
 use super::reader::{Fetchers, KafkaReader, Source};
-use super::writer::{KafkaWriter, off_thread};
+use super::writer::KafkaWriter;
 use crate::cluster::roles::Role;
 use crate::config::Config;
 

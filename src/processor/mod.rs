@@ -13,3 +13,10 @@ pub mod reader;
 pub mod writer;
 
 pub use log::KafkaLog;
+
+/// Runs a call that blocks, which an actor's thread must not.
+async fn off_thread<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(call)
+        .await
+        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

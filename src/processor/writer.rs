@@ -14,6 +14,7 @@ use rdkafka::producer::{BaseRecord, Producer};
 use uuid::Uuid;
 
 use super::cluster::Cluster;
+use super::off_thread;
 use crate::config::KafkaConfig;
 use crate::kafka::client::client_config;
 use crate::kafka::native::batch::BatchProducer;
@@ -236,10 +237,4 @@ impl Drop for Producing {
         let producer = self.0.take();
         thread::spawn(move || drop(producer));
     }
-}
-
-pub(super) async fn off_thread<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(call)
-        .await
-        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

@@ -20,7 +20,7 @@ use self::tracked::{Mark, Tracked, inode};
 use super::Options;
 use super::agents::Agents;
 use super::frames::{Frames, Position};
-use super::input::Input;
+use super::input::{Input, cannot_open};
 use super::memory::Memory;
 use super::reader::{Reader, State};
 use crate::exit::Misuse;
@@ -81,8 +81,7 @@ impl Target {
 fn real_place(path: &Path) -> anyhow::Result<PathBuf> {
     let path = std::path::absolute(path)?;
     let (folder, name) = path.parent().zip(path.file_name()).context("--follow needs a file")?;
-    let folder =
-        folder.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
+    let folder = folder.canonicalize().map_err(|error| cannot_open(&path, &error))?;
     Ok(folder.join(name))
 }
 
@@ -115,8 +114,7 @@ impl Follower {
                         agents.expect_several();
                     }
                 }
-                let file = Tracked::open(&first)
-                    .with_context(|| format!("cannot open {}", first.display()))?;
+                let file = Tracked::open(&first).map_err(|error| cannot_open(&first, &error))?;
                 (Source::Open(file), Position::default(), State::default())
             }
         };
