@@ -55,9 +55,9 @@ class Backlog:
         output = rig(self.site, "check")
         if output["digest"] != digest:
             raise RuntimeError(f"wrong output: {output['digest']}, where {digest} is right")
-        segments = (self.site.stack / "kafka/data").glob(f"{self.site.prefix}*hangelog-*/*.log")
-        live = (file for file in segments if not file.parent.name.endswith("-delete"))
-        changelog = sum(file.stat().st_size for file in live)
+        # The folders of a deleted topic have longer names, and may go at any moment.
+        segments = (self.site.stack / "kafka/data").glob(f"{self.site.prefix}*hangelog-?/*.log")
+        changelog = sum(file.stat().st_size for file in segments)
         return Drain(output["rate"], self.events / cpu_seconds, peak_bytes, changelog / self.events)
 
 
