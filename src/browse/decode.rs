@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use provstream_actors::explain_changelog_record;
 use provstream_proto::{EventView, Glance};
 use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
 use super::Record;
@@ -46,7 +45,6 @@ struct Line {
     raw: Option<Place>,
     #[serde(skip_serializing_if = "Option::is_none")]
     schema_id: Option<u32>,
-    value: Option<Box<RawValue>>,
     /// Why there is no `value`.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
@@ -112,6 +110,7 @@ impl Contents {
             kind: "tombstone".into(),
             ..Line::default()
         };
+        let mut json = None;
         if let Some(value) = record.value {
             let decoded = match self {
                 Self::Changelog => state(record.key, value),
@@ -119,7 +118,7 @@ impl Contents {
             };
             match decoded {
                 Ok((kind, decoded)) => {
-                    (line.kind, line.value) = (kind, Some(decoded));
+                    (line.kind, json) = (kind, Some(decoded));
                     if let [0, a, b, c, d, ..] = *value
                         && self != Self::Changelog
                     {
@@ -142,18 +141,24 @@ impl Contents {
             line.reason = header("reason");
             line.raw = Some(Place { partition: number("partition"), offset: number("offset") });
         }
-        inert_json(&serde_json::to_string(&line).expect("it has only text for keys")).into_owned()
+        // The value is JSON already. Serde would parse it again, to be sure.
+        let json = json.as_deref().unwrap_or(b"null");
+        let mut out = Vec::with_capacity(json.len() + 256);
+        serde_json::to_writer(&mut out, &line).expect("it has only text for keys");
+        out.pop();
+        [b",\"value\":", json, b"}"].iter().for_each(|part| out.extend_from_slice(part));
+        inert_json(str::from_utf8(&out).expect("JSON is UTF-8")).into_owned()
     }
 }
 
-fn event(value: &[u8]) -> anyhow::Result<(Cow<'static, str>, Box<RawValue>)> {
+fn event(value: &[u8]) -> anyhow::Result<(Cow<'static, str>, Vec<u8>)> {
     let mut json = Vec::with_capacity(1024);
     write_event(&mut json, &EventView::parse(value)?);
-    Ok(("event".into(), RawValue::from_string(String::from_utf8(json)?)?))
+    Ok(("event".into(), json))
 }
 
-fn state(key: Option<&[u8]>, value: &[u8]) -> anyhow::Result<(Cow<'static, str>, Box<RawValue>)> {
+fn state(key: Option<&[u8]>, value: &[u8]) -> anyhow::Result<(Cow<'static, str>, Vec<u8>)> {
     let explained = explain_changelog_record(key, Some(value))?;
     let kind = explained["kind"].as_str().unwrap_or_default().to_owned();
-    Ok((kind.into(), to_raw_value(&explained["state"])?))
+    Ok((kind.into(), serde_json::to_vec(&explained["state"])?))
 }

@@ -12,10 +12,11 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use tokio::sync::{Notify, watch};
 
 use super::cluster::Cluster;
+use super::fetchers::{Fetchers, Source};
 use super::group::{Group, Member};
 use super::off_thread;
 use super::prober::probe;
-use super::reader::{Fetchers, KafkaReader, Source};
+use super::reader::KafkaReader;
 use super::writer::KafkaWriter;
 use crate::cluster::roles::Role;
 use crate::config::Config;

@@ -4,12 +4,13 @@
 //! of no group. So a rebalance pauses no partition that stays, and a restart causes no rebalance.
 
 mod cluster;
+pub mod fetchers;
 mod group;
 mod log;
 mod offsets;
 pub mod pace;
 mod prober;
-pub mod reader;
+mod reader;
 pub mod writer;
 
 pub use log::KafkaLog;

@@ -8,9 +8,9 @@ use provstream_actors::log::{LogError, PROBE_INTERVAL};
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 
+use super::fetchers::Fetchers;
 use super::group::Member;
 use super::offsets::plain_offsets;
-use super::reader::Fetchers;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 const LAYOUT_INTERVAL: Duration = Duration::from_secs(5);
