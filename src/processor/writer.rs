@@ -191,7 +191,8 @@ impl Writer for KafkaWriter {
     async fn make_room(&mut self) -> LogResult<()> {
         // Full batches leave by themselves. During a flush, librdkafka's thread spins for as long as
         // one of them waits for the answer to the last.
-        for _ in 0..ROOM_STEPS {
+        let steps = if self.is_crowded() { ROOM_STEPS } else { 0 };
+        for _ in 0..steps {
             tokio::time::sleep(ROOM_STEP).await;
             if !self.is_crowded() {
                 return Ok(());

@@ -152,6 +152,7 @@ pub trait Writer: Send {
     /// Whether to call [`make_room`](Self::make_room) before writing more.
     fn is_crowded(&mut self) -> bool;
 
+    /// Waits until it is no longer crowded or, if it was not, until all is delivered.
     async fn make_room(&mut self) -> LogResult<()>;
 
     /// Commits, unless RawEvents is no longer `input`: its records might then be of either topic.
