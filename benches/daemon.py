@@ -34,7 +34,7 @@ OURS, STREAMS, PASS_THROUGH, COPY = (
     "bare copy",
 )
 # Tight where memory is compared, and ample elsewhere.
-JOB_HEAP_MIB, PASS_THROUGH_HEAP_MIB, AMPLE_HEAP_MIB = 384, 128, 3072
+JOB_HEAP_MIB, PASS_THROUGH_HEAP_MIB, AMPLE_HEAP_MIB = 512, 128, 3072
 # Compact headers came with Java 25.
 JVM_OPTIONS = "-XX:+UseParallelGC -XX:+IgnoreUnrecognizedVMOptions -XX:+UseCompactObjectHeaders"
 SPREAD = (min, statistics.median, max)
